@@ -1,7 +1,7 @@
 package rule
 
 import (
-	"replicaguard.io/replicaguard/internal/view"
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -28,16 +28,16 @@ func (counters) apply(w *Write, reads Reads, d *draft) error {
 	if live == nil {
 		return nil
 	}
-	asked, noted := v.Asked(live)
+	count, noted := v.Asked(live)
 	kept, exists := live.Count(v.Path)
-	if !noted || !exists || asked <= 0 || asked == kept {
+	if !noted || !exists || count <= 0 || count == kept {
 		return nil
 	}
 	// If the view has only just let go, the caller's cache may still hold what it was shown.
-	showing := len(v.Counts(live, asked)) > 0
-	truth := view.ReadCounters(live)
-	shown := truth.Shown(asked, kept)
-	for i, path := range view.CounterPaths {
+	showing := len(v.Counts(live, count)) > 0
+	truth := asked.ReadCounters(live)
+	shown := truth.Shown(count, kept)
+	for i, path := range asked.CounterPaths {
 		// An error is about a counter that this kind lacks, or a status that the server will refuse.
 		effect, stated, err := d.edit.Count(path)
 		if effect == rewrite.Dropped {

@@ -8,8 +8,8 @@ import (
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/glob"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -106,7 +106,7 @@ func fieldsOf(object *rewrite.Object) (ownership.Fields, error) {
 func foreign(w *Write, fields ownership.Fields, patterns [][]string) (paths, opaque []fieldpath.Path) {
 	paths, opaque = fields.Foreign(w.Manager, patterns)
 	return slices.DeleteFunc(paths, func(path fieldpath.Path) bool {
-		return w.Claim != nil && leadsTo(path, w.Claim.Path) || w.Path != nil && path.Equals(pathOf(w.Path)) || path.Equals(pathOf(note.Path))
+		return w.Claim != nil && leadsTo(path, w.Claim.Path) || w.Path != nil && path.Equals(pathOf(w.Path)) || path.Equals(pathOf(asked.Path))
 	}), opaque
 }
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/glob"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -86,7 +86,7 @@ var usualKeys = map[string][]string{
 
 // neverAsked are the server's own.
 var neverAsked = [][]string{
-	note.Path, {"status"}, {"metadata", "managedFields"}, {"metadata", "resourceVersion"}, {"metadata", "generation"}, {"metadata", "uid"},
+	asked.Path, {"status"}, {"metadata", "managedFields"}, {"metadata", "resourceVersion"}, {"metadata", "generation"}, {"metadata", "uid"},
 	{"metadata", "creationTimestamp"}, {"metadata", "annotations", "deployment.kubernetes.io/*"},
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
@@ -102,7 +102,7 @@ func TestTheNoteOfValuesKeepsItsFormat(t *testing.T) {
 	object, err := rewrite.ParseObject("", widgets, p.Body)
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"for":"deployments.apps/shop/web","by":{"ops/operator":{
-		"values":{"/spec/containers/app/args":"*zWXqLCrZ","/spec/containers/app/name":"Tl7xRMUc","/spec/containers/app/resources/requests/cpu":"S8EtG-0k"}}}}`, object.Text(note.Path...))
+		"values":{"/spec/containers/app/args":"*zWXqLCrZ","/spec/containers/app/name":"Tl7xRMUc","/spec/containers/app/resources/requests/cpu":"S8EtG-0k"}}}}`, object.Text(asked.Path...))
 }
 
 func TestTheNoteIsBounded(t *testing.T) {

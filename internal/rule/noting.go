@@ -3,7 +3,7 @@ package rule
 import (
 	"reflect"
 
-	"replicaguard.io/replicaguard/internal/note"
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -16,7 +16,7 @@ func (noting) reaches(w *Write) bool { return w.View() != nil || w.Enforced() &&
 
 func (noting) needs(w *Write) []Read {
 	mayAsk := w.CountPath() != nil && w.Body.Reaches(w.CountPath()) || w.notesValues() && !w.Status && !w.Resource.Scale
-	if w.Creates || !mayAsk && !w.Body.Reaches(note.Path) && !w.Body.Reads(nil) {
+	if w.Creates || !mayAsk && !w.Body.Reaches(asked.Path) && !w.Body.Reads(nil) {
 		return nil
 	}
 	return []Read{w.Live(), w.Workload()}
@@ -33,7 +33,7 @@ func (noting) apply(w *Write, reads Reads, d *draft) error {
 	d.anyVersion = w.Body.CanStrip() && !w.Body.Declares()
 	var old string
 	if workload != nil {
-		old = workload.Text(note.Path...)
+		old = workload.Text(asked.Path...)
 	}
 	if err := noteCount(w, d); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (noting) apply(w *Write, reads Reads, d *draft) error {
 		d.Unnoted, next = new(d.wishes), old
 	}
 	if next != "" && !w.Resource.Scale && (next != old || !appliesWithoutNote(w, workload, d.edit)) {
-		d.putNoteBack = d.edit.EnsureText(next, note.Path...) && next == old && w.View() == nil
+		d.putNoteBack = d.edit.EnsureText(next, asked.Path...) && next == old && w.View() == nil
 	}
 	return nil
 }
@@ -56,11 +56,11 @@ func (noting) apply(w *Write, reads Reads, d *draft) error {
 // appliesWithoutNote reports whether the write is an apply that leaves the note alone by leaving it out. Were the note
 // put in, the apply would take a share in it, which a PUT of what the view showed would take away again, for ever.
 func appliesWithoutNote(w *Write, workload *rewrite.Object, edit *rewrite.Edit) bool {
-	if !w.Body.Declares() || edit.States(note.Path) {
+	if !w.Body.Declares() || edit.States(asked.Path) {
 		return false
 	}
 	fields, err := ownership.ParseFields(workload.Value("metadata", "managedFields"))
-	return w.Status || err == nil && !fields.Applier(w.Manager, &ownership.Claim{Path: note.Path}).Holds
+	return w.Status || err == nil && !fields.Applier(w.Manager, &ownership.Claim{Path: asked.Path}).Holds
 }
 
 func noteCount(w *Write, d *draft) error {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"replicaguard.io/replicaguard/internal/note"
+	"replicaguard.io/replicaguard/internal/asked"
 )
 
 func noteFor(count int) string {
@@ -15,7 +15,7 @@ func noteFor(count int) string {
 }
 
 func noted(count int) string {
-	return fmt.Sprintf(`"annotations":{%q:%q}`, note.Key, noteFor(count))
+	return fmt.Sprintf(`"annotations":{%q:%q}`, asked.Key, noteFor(count))
 }
 
 var notedJSON = `{"metadata":{"resourceVersion":"7",` + noted(2) + `},"spec":{"replicas":5},"status":{"replicas":5,"readyReplicas":4}}`
@@ -48,7 +48,7 @@ func TestNote(t *testing.T) {
 			}
 			w, p := c.plan(t)
 			assert.Equal(t, c.want, string(p.Body))
-			assert.Equal(t, c.followUp, *cmp.Or(p.Unnoted, &note.Wishes{Replicas: new(int64)}).Replicas)
+			assert.Equal(t, c.followUp, *cmp.Or(p.Unnoted, &asked.Entry{Replicas: new(int64)}).Replicas)
 			assert.Empty(t, problems(w, p))
 		})
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -62,11 +62,11 @@ type Plan struct {
 	Decision   decision.Decision
 	WriteBacks []policy.WriteBack
 	// Unnoted is to be patched into the note, where the write itself cannot carry it.
-	Unnoted *note.Wishes
+	Unnoted *asked.Entry
 	// putNoteBack says that the write would have dropped a note that the caller can see.
 	putNoteBack bool
 	// wishes are those of the live note, with what the rules have added.
-	wishes  note.Wishes
+	wishes  asked.Entry
 	failure error
 	// examined says that rules have seen the body and all that they read, so that a lack of failure means something.
 	examined bool

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 )
 
 const (
@@ -60,7 +60,7 @@ func (r *Repeats) Observe(w *Write, p Plan, isStuck bool, now time.Time) decisio
 	case len(d.KeptFields) > 0:
 		what, cure = d.DescribeKept(), "set the operator to ask for the kept value or to leave the field out, or take the field out of the keep rule"
 	default:
-		what, cure = "the annotation "+note.Key, "set view: asked, which hides that on workloads, or take managers out of the keep rule"
+		what, cure = "the annotation "+asked.Key, "set view: asked, which hides that on workloads, or take managers out of the keep rule"
 	}
 	if keptCount && len(d.KeptFields) > 0 {
 		what += ", and in " + d.DescribeKept()

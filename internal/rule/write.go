@@ -6,10 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/view"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -93,16 +92,16 @@ func (w *Write) statesAll() bool { return w.Body != nil && (w.Body.Replaces() ||
 func (w *Write) keeps() []policy.Keep { return w.Route.Keeps(w.Resource.GroupResource(), w.Name) }
 
 // Subject names the caller and the object for the note.
-func (w *Write) Subject() note.Subject {
-	return note.Subject{Caller: w.Caller, Resource: w.Resource.GroupResource(), Namespace: w.Namespace, Name: w.Name}
+func (w *Write) Subject() asked.Subject {
+	return asked.Subject{Caller: w.Caller, Resource: w.Resource.GroupResource(), Namespace: w.Namespace, Name: w.Name}
 }
 
 // View returns how the caller sees the object, or nil if it sees it as it is.
-func (w *Write) View() *view.View {
+func (w *Write) View() *asked.View {
 	if w.Path == nil || !w.Enforced() || !w.Route.Views(w.Resource.GroupResource()) {
 		return nil
 	}
-	return &view.View{
+	return &asked.View{
 		Subject: w.Subject(), Route: w.Route, Path: w.Path,
 		Autoscaled: w.Claim != nil, ClaimsZero: w.Claim != nil && w.Claim.Autoscaler.ClaimsZero,
 	}

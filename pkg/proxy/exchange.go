@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"replicaguard.io/replicaguard/internal/note"
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/serve/budget"
 )
 
@@ -27,7 +27,7 @@ type exchange struct {
 	policy  *Policy
 	guarded bool
 	// unnoted is what a dry run would have noted afterwards, so that its reply can be shown with that.
-	unnoted *note.Wishes
+	unnoted *asked.Entry
 	// bodyErr says why the body could not be read. What is left of it must then not be sent.
 	bodyErr error
 	// sent says that a request which changes something may have reached the server.

@@ -21,8 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/reply"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -120,8 +120,8 @@ var retriable = []int{http.StatusTooManyRequests, http.StatusInternalServerError
 // takeFloor returns the present version of what a request lists or watches. For a caller that sees the truth,
 // it returns 0 unless a note shows that it may once have seen something else.
 func (p *Proxy) takeFloor(req *http.Request, viewed bool) (uint64, error) {
-	x, asked := exchangeOf(req), req.URL.Query()
-	query := url.Values{"limit": {"1"}, "labelSelector": asked["labelSelector"], "fieldSelector": asked["fieldSelector"]}
+	x, given := exchangeOf(req), req.URL.Query()
+	query := url.Values{"limit": {"1"}, "labelSelector": given["labelSelector"], "fieldSelector": given["fieldSelector"]}
 	if !viewed {
 		if err := p.scans.Acquire(req.Context(), 1); err != nil {
 			return 0, err
@@ -142,7 +142,7 @@ func (p *Proxy) takeFloor(req *http.Request, viewed bool) (uint64, error) {
 		}
 		noted := viewed
 		for _, item := range page.Items {
-			noted = noted || note.ShowsCountTo(item.Metadata.Annotations[note.Key], x.caller)
+			noted = noted || asked.ShowsCountTo(item.Metadata.Annotations[asked.Key], x.caller)
 		}
 		if noted || page.Metadata.Continue == "" {
 			version, _ := strconv.ParseUint(page.Metadata.ResourceVersion, 10, 64) // with none, there is no floor

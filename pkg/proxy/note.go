@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/rule"
 )
 
@@ -42,7 +42,7 @@ func (p *Proxy) noteAfterwards(w *write, plan rule.Plan, resp *http.Response) {
 	}
 }
 
-func patchNote(ctx context.Context, client *kube.Client, w *rule.Write, wishes note.Wishes) (err error) {
+func patchNote(ctx context.Context, client *kube.Client, w *rule.Write, wishes asked.Entry) (err error) {
 	for range maxNoteTries {
 		workload, readErr := readObject(ctx, client, w, w.Workload())
 		if readErr != nil {

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/note"
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/recent"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/ownership"
@@ -57,13 +57,13 @@ func keyOf(w *rule.Write) shownKey {
 func (s *shownCounts) remember(w *rule.Write, workload *rewrite.Object) {
 	var entry shownCount
 	var exists bool
-	text := workload.Text(note.Path...)
+	text := workload.Text(asked.Path...)
 	if entry.Spec.Replicas, exists = workload.Count(w.Path); !exists || len(text) > maxShownNote || !ownership.BuiltIn(w.Resource.GroupResource()) {
 		return
 	}
 	meta := &entry.Metadata
 	meta.UID, meta.ResourceVersion, meta.GenerateName = workload.Text("metadata", "uid"), workload.Version(), workload.Text("metadata", "generateName")
-	meta.Annotations = map[string]string{note.Key: text}
+	meta.Annotations = map[string]string{asked.Key: text}
 	key := keyOf(w)
 	// These are parts of a request's path, which must not be kept alive.
 	key.resource = schema.GroupVersionResource{Group: strings.Clone(key.resource.Group), Version: strings.Clone(key.resource.Version), Resource: strings.Clone(key.resource.Resource)}

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/reply"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -47,7 +47,7 @@ func (v *viewer) show(resp *http.Response) bool {
 	if v == nil || v.req.Method == http.MethodHead {
 		return false
 	}
-	editor := reply.Editor{Marker: note.Key, Edit: v.edit, Memory: replyMemory{v.req.Context(), v.x.hold}}
+	editor := reply.Editor{Marker: asked.Key, Edit: v.edit, Memory: replyMemory{v.req.Context(), v.x.hold}}
 	if v.x.resource().Scale {
 		editor.Marker = ""
 	}

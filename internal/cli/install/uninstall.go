@@ -11,12 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/record"
 	"replicaguard.io/replicaguard/internal/status"
 )
@@ -95,7 +95,7 @@ func (r *Runner) warnBeforeRemoval(ctx context.Context, live *workload.Live, rep
 		}
 	}
 	if notes {
-		r.note("the annotation %s stays on the operator's workloads, with no effect; 'kubectl annotate deployments --all -A %[1]s-' removes it", note.Key)
+		r.note("the annotation %s stays on the operator's workloads, with no effect; 'kubectl annotate deployments --all -A %[1]s-' removes it", asked.Key)
 	}
 	if source := sourceOfGuard(live); source != "" {
 		r.warn("the guard came from %s, which will put it back; take it out there too", source)

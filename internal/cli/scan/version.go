@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/glob"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -90,7 +90,7 @@ type claim struct {
 }
 
 // bookkeeping are annotations that a tool or the system rewrites by itself.
-var bookkeeping = append([]string{"kubectl.kubernetes.io/last-applied-configuration", note.Key}, policy.SystemAnnotations...)
+var bookkeeping = append([]string{"kubectl.kubernetes.io/last-applied-configuration", asked.Key}, policy.SystemAnnotations...)
 
 // readVersion digests what managedFields lists, but for status and bookkeeping.
 func readVersion(object *unstructured.Unstructured) *reading {

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 )
 
 func TestACountThatAPersonSetStays(t *testing.T) {
@@ -75,7 +75,7 @@ func TestADroppedCountStaysUnderKeep(t *testing.T) {
 		patch(asStrategic, `{"spec":{"replicas":null}}`), patch(asMerge, `{"spec":{"replicas":null}}`), patch(asJSONPatch, `[{"op":"remove","path":"/spec/replicas"}]`),
 		put(asJSON, deployment.manifest("")), putAs(t, asProtobuf, deployment.manifest("")), apply(deployment.manifest("")),
 	} {
-		assert.Empty(t, s.assertGuards(t, deployment, prepare, func() request { return write }, 1).text(note.Path...), "a rule with no managers writes no note")
+		assert.Empty(t, s.assertGuards(t, deployment, prepare, func() request { return write }, 1).text(asked.Path...), "a rule with no managers writes no note")
 	}
 	assert.Equal(t, 3, deployment.countIn(s.guarded.must(t, s.path(deployment), patch(asMerge, `{"spec":{"replicas":3}}`))))
 	s.guarded.must(t, s.path(deployment), put(asJSON, scale("")).onScale())

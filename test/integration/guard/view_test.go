@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -39,12 +39,12 @@ var (
 	shownCounters = map[string]any{"replicas": int64(3), "updatedReplicas": int64(2), "readyReplicas": int64(1), "availableReplicas": int64(1), "unavailableReplicas": int64(2)}
 )
 
-func assertShown(t assert.TestingT, object reply, asked int, about ...any) {
-	assert.Equal(t, asked, deployment.countIn(object), about...)
-	assert.NotContains(t, object.body, note.Key, about...)
+func assertShown(t assert.TestingT, object reply, count int, about ...any) {
+	assert.Equal(t, count, deployment.countIn(object), about...)
+	assert.NotContains(t, object.body, asked.Key, about...)
 }
 
-func noteOf(object reply) string { return object.text(note.Path...) }
+func noteOf(object reply) string { return object.text(asked.Path...) }
 
 func TestOnlyTheCallerIsShownWhatItAsked(t *testing.T) {
 	s := viewedScene(t)
@@ -205,7 +205,7 @@ func TestAWorkloadThatSomeoneSetTo0IsSeenAndBroughtBack(t *testing.T) {
 
 func TestANoteCountsOnlyOnItsOwnObject(t *testing.T) {
 	s := viewedScene(t)
-	copied := strings.Replace(withMetadata(deployment.original("5"), fmt.Sprintf(`"annotations":{%q:%q}`, note.Key, noteOf(s.stored(t, deployment)))), `"name":"web"`, `"name":"web2"`, 1)
+	copied := strings.Replace(withMetadata(deployment.original("5"), fmt.Sprintf(`"annotations":{%q:%q}`, asked.Key, noteOf(s.stored(t, deployment)))), `"name":"web"`, `"name":"web2"`, 1)
 	s.admin.must(t, deployment.collection(s.namespace), post(copied))
 	s.guarded.must(t, hpaKind.collection(s.namespace), post(hpa("web2", "apps/v1", "Deployment", "web2")))
 	assertShown(t, s.guarded.get(t, s.path(deployment)+"2"), scaled)

@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"replicaguard.io/replicaguard/internal/note"
+	"replicaguard.io/replicaguard/internal/asked"
 )
 
 var accepts = []string{asJSON, asProtobuf, asProtobuf + "," + asJSON}
@@ -42,7 +42,7 @@ func assertShownTyped(t *testing.T, d *appsv1.Deployment, about string) {
 	assert.Equal(t, appsv1.DeploymentStatus{Replicas: 3, UpdatedReplicas: 2, ReadyReplicas: 1, AvailableReplicas: 1, UnavailableReplicas: 2}, d.Status, about)
 	encoded, err := json.Marshal(d)
 	require.NoError(t, err)
-	assert.NotContains(t, string(encoded), note.Key, about)
+	assert.NotContains(t, string(encoded), asked.Key, about)
 	assert.NotEmpty(t, d.ManagedFields, about)
 }
 
@@ -95,7 +95,7 @@ func TestListsAndWatchesAreShownInEveryEncoding(t *testing.T) {
 
 	s.admin.must(t, s.path(deployment), patch(asMerge, `{"metadata":{"finalizers":["example.com/hold"]}}`))
 	assertShown(t, s.guarded.must(t, s.path(deployment), remove), 2)
-	assert.NotContains(t, s.guarded.must(t, deployment.collection(s.namespace), remove).body, note.Key)
+	assert.NotContains(t, s.guarded.must(t, deployment.collection(s.namespace), remove).body, asked.Key)
 	assert.Empty(t, s.status(t).Problems)
 }
 

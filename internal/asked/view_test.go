@@ -1,4 +1,4 @@
-package view
+package asked
 
 import (
 	"fmt"
@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -20,7 +19,7 @@ const storedNote = `{"for":"deployments.apps/shop/web","by":{"ops/operator":{"re
 
 func newView() *View {
 	return &View{
-		Subject: note.Subject{Caller: "ops/operator", Resource: appsv1.Resource("deployments"), Namespace: "shop", Name: "web"},
+		Subject: Subject{Caller: "ops/operator", Resource: appsv1.Resource("deployments"), Namespace: "shop", Name: "web"},
 		Route:   policy.Route{Zero: policy.ZeroAuto}, Path: scalePath, Autoscaled: true,
 	}
 }
@@ -34,7 +33,7 @@ func show(t *testing.T, v *View, workload string) string {
 }
 
 func TestTheNoteKeepsItsFormat(t *testing.T) {
-	assert.Equal(t, storedNote, newView().Text(nil, note.Wishes{Replicas: new(int64(2))}, "")) //nolint:testifylint // its very bytes count, since a change makes a new generation
+	assert.Equal(t, storedNote, newView().Text(nil, Entry{Replicas: new(int64(2))}, "")) //nolint:testifylint // its very bytes count, since a change makes a new generation
 }
 
 func TestWhenTheAskedCountIsShown(t *testing.T) {
@@ -68,14 +67,14 @@ func TestWhenTheAskedCountIsShown(t *testing.T) {
 			c.change(v)
 		}
 		const workload = `{"metadata":{"generateName":"w","ownerReferences":[{"apiVersion":"example.com/v1","kind":"Shop"}]%s},"spec":{"replicas":%d,"future":9007199254740993}}`
-		noted := fmt.Sprintf(`,"annotations":{%q:%q}`, note.Key, c.note)
+		noted := fmt.Sprintf(`,"annotations":{%q:%q}`, Key, c.note)
 		assert.JSONEq(t, fmt.Sprintf(workload, "", c.want), show(t, v, fmt.Sprintf(workload, noted, c.live)), name)
 	}
 }
 
 func TestTheNoteIsHiddenInManagedFieldsToo(t *testing.T) {
-	const held = `"f:` + note.Key + `":{}`
-	got := show(t, newView(), `{"metadata":{"annotations":{"a":"1","`+note.Key+`":""},"managedFields":[
+	const held = `"f:` + Key + `":{}`
+	got := show(t, newView(), `{"metadata":{"annotations":{"a":"1","`+Key+`":""},"managedFields":[
 		{"manager":"only","fieldsV1":{"f:metadata":{"f:annotations":{".":{},`+held+`}}}},
 		{"manager":"spec","future":1,"fieldsV1":{"f:metadata":{"f:annotations":{`+held+`}},"f:spec":{}}},
 		{"manager":"more","fieldsV1":{"f:metadata":{"f:annotations":{".":{},"f:a":{},`+held+`}}}},

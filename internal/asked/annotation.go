@@ -1,6 +1,6 @@
-// Package note reads and writes the annotation that holds what callers last asked for. That is kept
+// Package asked reads and writes the annotation that holds what callers last asked for. That is kept
 // on the object, so that restarts and further replicas need no state. It does no I/O.
-package note
+package asked
 
 import (
 	"encoding/json"
@@ -19,8 +19,8 @@ var Path = []string{"metadata", "annotations", Key}
 // maxOthers is how much of a note other callers may have, of the 256 KiB that annotations may have. Past it, they start afresh.
 const maxOthers = 96 << 10
 
-// Wishes is what a note says of one caller.
-type Wishes struct {
+// Entry is what a note says of one caller.
+type Entry struct {
 	// Replicas is the count that the view shows.
 	Replicas *int64 `json:"replicas,omitempty"`
 	// Values holds a digest for each JSON Pointer under a keep rule with managers. The map must not be changed.
@@ -31,7 +31,7 @@ type Wishes struct {
 type stored struct {
 	// For names the object, since operators and the Deployment controller copy annotations.
 	For string `json:"for"`
-	// By holds the Wishes of each caller, so that two which write one object do not keep replacing each other's.
+	// By holds the Entry of each caller, so that two which write one object do not keep replacing each other's.
 	By map[string]json.RawMessage `json:"by"`
 }
 
@@ -42,9 +42,9 @@ func parse(text string) (n stored) {
 	return n
 }
 
-func (n stored) wishesOf(caller string) (wishes Wishes) {
+func (n stored) wishesOf(caller string) (wishes Entry) {
 	if json.Unmarshal(n.By[caller], &wishes) != nil {
-		return Wishes{}
+		return Entry{}
 	}
 	return wishes
 }
@@ -79,11 +79,11 @@ func (s Subject) own(object *rewrite.Object) stored {
 }
 
 // Read returns the caller's wishes in the note of an object, which may be nil.
-func (s Subject) Read(object *rewrite.Object) Wishes { return s.own(object).wishesOf(s.Caller) }
+func (s Subject) Read(object *rewrite.Object) Entry { return s.own(object).wishesOf(s.Caller) }
 
 // Text returns the note of an object, which may be nil, with these wishes for the caller.
 // An object whose name the server is yet to generate goes by the prefix of that.
-func (s Subject) Text(object *rewrite.Object, wishes Wishes, generateName string) string {
+func (s Subject) Text(object *rewrite.Object, wishes Entry, generateName string) string {
 	n, others := s.own(object), 0
 	for caller, theirs := range n.By {
 		if caller != s.Caller {
@@ -100,7 +100,7 @@ func (s Subject) Text(object *rewrite.Object, wishes Wishes, generateName string
 }
 
 // Patch returns the merge patch that gives this very version of an object these wishes for the caller.
-func (s Subject) Patch(object *rewrite.Object, wishes Wishes) []byte {
+func (s Subject) Patch(object *rewrite.Object, wishes Entry) []byte {
 	type metadata struct {
 		ResourceVersion string            `json:"resourceVersion"`
 		Annotations     map[string]string `json:"annotations"`

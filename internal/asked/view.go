@@ -1,4 +1,4 @@
-package view
+package asked
 
 import (
 	"encoding/json"
@@ -9,21 +9,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"replicaguard.io/replicaguard/internal/decision"
-	"replicaguard.io/replicaguard/internal/note"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
 // View is how one caller sees one workload, under a route that enforces and has view: asked.
 type View struct {
-	note.Subject
+	Subject
 	Route policy.Route
 	// Path leads to the workload's count.
 	Path []string
 	// Autoscaled says that an autoscaler owns the count, and ClaimsZero that it keeps the workload at 0 on purpose.
 	Autoscaled, ClaimsZero bool
 	// Pending, if set, counts in the place of the workload's note.
-	Pending *note.Wishes
+	Pending *Entry
 }
 
 var scalePath = []string{"spec", "replicas"}
@@ -66,14 +65,14 @@ func (v *View) Workload(workload *rewrite.Object) []rewrite.Member {
 // compares annotations would try for ever to remove it.
 func hideNote(object *rewrite.Object) []rewrite.Member {
 	var annotations map[string]json.RawMessage
-	if json.Unmarshal(object.Value(note.Path[:2]...), &annotations) != nil || annotations[note.Key] == nil {
+	if json.Unmarshal(object.Value(Path[:2]...), &annotations) != nil || annotations[Key] == nil {
 		return nil
 	}
-	hidden := rewrite.Member{Path: note.Path}
+	hidden := rewrite.Member{Path: Path}
 	if len(annotations) == 1 {
-		hidden.Path = note.Path[:2]
+		hidden.Path = Path[:2]
 	}
-	return append(object.Disown(note.Path), hidden)
+	return append(object.Disown(Path), hidden)
 }
 
 // Counts returns the count and the counters that differ in what a caller that asked for a count is shown of a workload.
