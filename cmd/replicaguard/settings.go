@@ -33,7 +33,7 @@ func (f *settingFlags) addTo(cmd *cobra.Command) {
 	flags.BoolVar(&o.LegacySidecar, "legacy-sidecar", false, "add an ordinary container, for Kubernetes before 1.29")
 	flags.StringVar(&f.policyFile, "policy", "", "a policy `file`, added as a ConfigMap")
 	flags.BoolVar(&o.Audit, "audit", false, "report what would be corrected and change nothing, on routes that state no mode")
-	flags.StringVar((*string)(&o.View), "view", "", "the `view` of routes that state none: live, or asked to show the operator the spec.replicas that it asked for (default live)")
+	flags.StringVar((*string)(&o.View), "view", "", "the `view` of routes that state none: auto, live or asked (default auto)")
 	flags.StringSliceVar(&o.WatchNamespaces, "watch-namespace", nil, "guard only these `namespaces`, with Roles in place of a ClusterRole")
 	flags.Int32Var(&o.Port, "port", 0, fmt.Sprintf("the sidecar's `port` on loopback (default %d)", inject.DefaultPort))
 	flags.Int32Var(&o.AdminPort, "admin-port", 0, fmt.Sprintf("the sidecar's `port` for probes and metrics (default %d)", inject.DefaultAdminPort))
@@ -45,7 +45,7 @@ func (f *settingFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().AddFlagSet(flags)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("recipe", completeRecipe))
 	completeWith(cmd, "via", string(inject.ViaInCluster), string(inject.ViaKubeconfig), string(inject.ViaGateway))
-	completeWith(cmd, "view", string(policy.ViewLive), string(policy.ViewAsked))
+	completeWith(cmd, "view", string(policy.ViewAuto), string(policy.ViewLive), string(policy.ViewAsked))
 	// Else the help prints a second, empty default.
 	flags.Lookup("requests").DefValue, flags.Lookup("limits").DefValue = "", ""
 }

@@ -15,8 +15,8 @@ routes: []
 # The mode of routes that state none: enforce or audit.
 mode: enforce
 
-# The view of routes that state none: live, or asked to show an operator the count that it asked for.
-view: live
+# The view of routes that state none: auto, live or asked.
+view: auto
 
 # Guard only these namespaces, with Roles in place of a ClusterRole.
 watchNamespaces: []

@@ -46,7 +46,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.caller }} is stuck on the count of {{ $labels.resource }}/{{ $labels.workload }} in {{ $labels.workload_namespace }}, and may not finish a release."
-          description: "Set `view: asked` on its route (`--view asked`), or add a writeBack rule if it counts pods itself."
+          description: "`replicaguard status -A` prints the command that fixes it."
 
       - alert: ReplicaguardProblem
         expr: replicaguard_problems{kind!~"missing-right|broken-watch|stuck"} > 0
@@ -94,7 +94,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.caller }} retries its count without pause."
-          description: "It may be waiting for its own count to land. `view: asked` or a writeBack rule ends that."
+          description: "If it is stuck, `replicaguard status -A` prints the command that fixes it."
 
       - alert: ReplicaguardCertificateExpiring
         expr: replicaguard_certificate_expiry_timestamp_seconds - time() < 14 * 86400

@@ -56,7 +56,7 @@ tests:
           - exp_labels: {severity: warning, job: a, caller: ops/x, workload_namespace: shop, resource: deployments.apps, workload: web}
             exp_annotations:
               summary: ops/x is stuck on the count of deployments.apps/web in shop, and may not finish a release.
-              description: "Set `view: asked` on its route (`--view asked`), or add a writeBack rule if it counts pods itself."
+              description: "`replicaguard status -A` prints the command that fixes it."
       - {alertname: ReplicaguardProblem, eval_time: 30m, exp_alerts: []}
       - {alertname: ReplicaguardOperatorStuck, eval_time: 32m, exp_alerts: []}
 

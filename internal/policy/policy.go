@@ -34,21 +34,23 @@ type View string
 
 // The views.
 const (
+	ViewAuto  View = "auto"  // the true one, and its own once it proves to be stuck on the count
 	ViewLive  View = "live"  // the true one
 	ViewAsked View = "asked" // the one that it last asked for
 )
 
 // Views lists every valid View.
-var Views = []View{ViewLive, ViewAsked}
+var Views = []View{ViewAuto, ViewLive, ViewAsked}
 
-var defaultViewResources = []string{"deployments.apps"}
+// Deployments are what the view covers by default.
+var Deployments = schema.GroupResource{Group: "apps", Resource: "deployments"}
 
 // Policy says whose writes are guarded, and how. The zero Policy guards every caller.
 type Policy struct {
 	Routes []Route
 	// DefaultMode is the mode of routes that state none. Empty means Enforce.
 	DefaultMode Mode
-	// DefaultView is the view of routes that state none. Empty means ViewLive.
+	// DefaultView is the view of routes that state none. Empty means ViewAuto.
 	DefaultView View
 	// Switches are in force, whatever their Until. They come from the guard's record, not from the file.
 	Switches []Switch
@@ -116,7 +118,7 @@ func (p *Policy) Match(caller, namespace string) (Route, bool) {
 func (p *Policy) inForce(route Route, caller string) Route {
 	route.Mode = cmp.Or(route.Mode, p.DefaultMode, Enforce)
 	route.Zero = cmp.Or(route.Zero, ZeroAuto)
-	route.View = cmp.Or(route.View, p.DefaultView, ViewLive)
+	route.View = cmp.Or(route.View, p.DefaultView, ViewAuto)
 	// A route that passes is an exemption, which no switch lifts.
 	if s, ok := SwitchFor(p.Switches, caller); ok && route.Mode != Pass {
 		route.Mode, route.switched = s.Mode, true
@@ -138,7 +140,7 @@ func (p *Policy) RoutesOf(caller string) iter.Seq[Route] {
 	}
 }
 
-// HasView reports whether the caller is shown the counts that it asked for anywhere.
+// HasView reports whether an enforcing route gives the caller view: asked.
 func (p *Policy) HasView(caller string) bool {
 	for route := range p.RoutesOf(caller) {
 		if route.View == ViewAsked && route.Mode == Enforce {
@@ -148,13 +150,15 @@ func (p *Policy) HasView(caller string) bool {
 	return false
 }
 
-// Views reports whether the route has the caller shown the counts that it asked for in this resource.
+// Views reports whether the route may have the caller shown its own count in this resource.
 func (r Route) Views(resource schema.GroupResource) bool {
-	if r.View != ViewAsked {
-		return false
-	}
+	return r.View != ViewLive && r.NamesViewResource(resource)
+}
+
+// NamesViewResource reports whether viewResources, or its default, has the resource.
+func (r Route) NamesViewResource(resource schema.GroupResource) bool {
 	if len(r.ViewResources) == 0 {
-		return glob.MatchAny(defaultViewResources, resource.String())
+		return resource == Deployments
 	}
 	return glob.MatchAny(r.ViewResources, resource.String())
 }

@@ -131,7 +131,7 @@ func mergeWorkloads(a, b Workload) Workload {
 	if b.Trace.At.After(a.Trace.At) {
 		merged.Trace = b.Trace
 	}
-	merged.Kind, merged.Mode = cmp.Or(a.Kind, b.Kind), cmp.Or(a.Mode, b.Mode)
+	merged.Kind, merged.Mode, merged.Shown = cmp.Or(a.Kind, b.Kind), cmp.Or(a.Mode, b.Mode), cmp.Or(a.Shown, b.Shown)
 	merged.Tally, merged.WroteBack = a.plus(b.Tally), a.WroteBack+b.WroteBack
 	merged.LastDoubt, merged.LastLeftAlone = later(a.LastDoubt, b.LastDoubt), later(a.LastLeftAlone, b.LastLeftAlone)
 	merged.LeftAlone, merged.EvidenceFrom = a.LeftAlone+b.LeftAlone, later(a.EvidenceFrom, b.EvidenceFrom)

@@ -74,7 +74,8 @@ type Operator struct {
 	Tally
 	// LastForgotten is when a workload that spoke against removal was last dropped from memory.
 	LastForgotten time.Time `json:"lastForgotten,omitzero"`
-	// Viewed says that its route has view: asked. LastViewed is its last request under such a route.
+	// Viewed says that its route has view: asked. LastViewed is its last request under such a route,
+	// or when it was last given the view of a workload.
 	Viewed     bool      `json:"viewed,omitempty"`
 	LastViewed time.Time `json:"lastViewed,omitzero"`
 	Verdict    Verdict   `json:"verdict,omitempty"`
@@ -105,10 +106,12 @@ type Workload struct {
 	// Mode is the one that the next write would meet: enforce, audit or pass.
 	Mode string `json:"mode"`
 	Tally
-	LastWrite time.Time `json:"lastWrite"`
+	LastWrite time.Time `json:"lastWrite,omitzero"`
 	// Asked and Kept belong to the last correction of the count. Asked is absent if the write stated none.
 	Asked *int64 `json:"asked,omitempty"`
 	Kept  *int64 `json:"kept,omitempty"`
+	// Shown is the count that the caller is shown in place of the live one, if the running guard has seen it so.
+	Shown *int64 `json:"shown,omitempty"`
 	// Fields are those that the last correction kept or copied, beyond the count.
 	Fields []string `json:"fields,omitempty"`
 	// KeptFor names the field manager for which each of those was kept. Copied annotations come last, and have none.

@@ -18,7 +18,7 @@ const (
 	StillNeeded  Verdict = "still-needed"
 	SafeToRemove Verdict = "safe-to-remove"
 	TooEarly     Verdict = "too-early-to-tell"
-	// CannotTell is for a caller that is shown the count that it asked for.
+	// CannotTell is for a caller under view: asked.
 	CannotTell Verdict = "cannot-tell"
 	// NotGuarded is for a caller that no route matches.
 	NotGuarded Verdict = "not-guarded"
@@ -90,7 +90,7 @@ func (f findings) whatWasLeft() string {
 }
 
 func (s *Status) judge(o Operator, workloads []Workload, period time.Duration) (Verdict, string) {
-	f := examine(workloads)
+	f, shown := examine(workloads), s.ShownTo(o.Caller)
 	switch {
 	case !o.Routed:
 		return NotGuarded, "no route of the policy matches it, so its writes pass through unseen"
@@ -98,6 +98,8 @@ func (s *Status) judge(o Operator, workloads []Workload, period time.Duration) (
 		return TooEarly, "no request has come from it, so it is not running or bypasses the proxy"
 	case o.Viewed:
 		return CannotTell, "with view: asked it sees its own replica count, so a fixed operator looks like a broken one; to find out, set view: live and let the autoscaler scale"
+	case len(shown) > 0:
+		return StillNeeded, s.describeView(shown)
 	case len(f.fought) > 0:
 		last := slices.MaxFunc(f.fought, func(a, b Workload) int { return a.LastCorrection.Compare(b.LastCorrection) })
 		if last.LastCorrection.Before(s.OperatorImage.changed()) {
@@ -144,6 +146,15 @@ func (i Image) changed() time.Time {
 func (p Problem) Blinds(caller string) bool {
 	optional := p.Subject == EventsSubject || strings.HasPrefix(p.Subject, "customresourcedefinitions")
 	return !optional && (p.Caller == "" || p.Caller == caller) && slices.Contains(blinding, p.Kind)
+}
+
+// describeView also says how a fixed operator comes to light, since one that is shown its own count looks like a broken one.
+func (s *Status) describeView(shown []Workload) string {
+	evidence := "it was stuck on the replica count of " + titles(shown) + ", so it is shown its own"
+	if s.OperatorImage.Name != "" {
+		return evidence + " until its image changes"
+	}
+	return evidence + "; after you upgrade it, run: " + RemoveAnnotation(shown)
 }
 
 func (s *Status) describeFight(o Operator, last Workload) string {

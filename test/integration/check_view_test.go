@@ -45,16 +45,15 @@ func TestCheckAsksForTheRightsThatTheViewNeeds(t *testing.T) {
 		return lacks, messages
 	}
 
-	for _, route := range []string{"view: live", "view: asked, mode: audit"} {
+	for _, route := range []string{"view: live", "view: auto", "view: asked, mode: audit"} {
 		_, messages := lacking(route)
 		assert.Empty(t, messages, route)
 	}
 	_, messages := lacking("viewResources: [statefulsets.apps]", "--view", "asked")
-	assert.Regexp(t, `^\S+/putter may not patch statefulsets.apps in [^\n]*\n$`, messages)
+	assert.Empty(t, messages, "the annotation can be written by an update")
 
 	lacks, messages := lacking("view: asked")
-	require.Len(t, lacks, 2, messages)
-	assert.Contains(t, messages, "putter may not patch deployments.apps in namespace "+namespace+", so the view")
+	require.Len(t, lacks, 1, messages)
 	assert.Contains(t, messages, "scaler may not get and patch deployments.apps in namespace "+namespace+", so the view")
 
 	for _, finding := range lacks {

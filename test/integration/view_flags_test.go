@@ -27,7 +27,8 @@ func TestInjectAddsTheViewAndAnUpgradeKeepsIt(t *testing.T) {
 	const newer = "example.invalid/guard:newer"
 	assert.Equal(t, strings.ReplaceAll(viewed, guardImage, newer), inject(viewed, "--image", newer).stdout)
 
-	turnedOff := inject(viewed, "--view", "live")
+	assert.Equal(t, strings.Replace(viewed, "--view=asked", "--view=live", 1), inject(viewed, "--view", "live").stdout)
+	turnedOff := inject(viewed, "--view", "auto")
 	assert.Equal(t, plain, turnedOff.stdout)
 	assert.NotContains(t, turnedOff.stderr, "--view")
 	assert.Contains(t, inject(viewed, "--audit").stderr, "was injected with --view asked and now is without")
@@ -35,7 +36,7 @@ func TestInjectAddsTheViewAndAnUpgradeKeepsIt(t *testing.T) {
 
 	recipe := savedAs(t, "recipe.yaml", "apiVersion: replicaguard.io/v1alpha1\nkind: Recipe\nname: a\ninject: {view: asked}\n")
 	assert.Equal(t, viewed, inject(namedOperator("a"), "--recipe", recipe).stdout)
-	assert.Equal(t, plain, inject(namedOperator("a"), "--recipe", recipe, "--view", "live").stdout)
+	assert.Equal(t, plain, inject(namedOperator("a"), "--recipe", recipe, "--view", "auto").stdout)
 }
 
 func TestCheckReadsTheViewOfAnInjectedSidecar(t *testing.T) {
@@ -55,10 +56,13 @@ func TestChartTakesTheViewAsADefaultAndOnARoute(t *testing.T) {
 	argsWith := func(values string) []string {
 		return documentOfKind[appsv1.Deployment](t, renderGateway(t, "default", "--set", values), "Deployment").Spec.Template.Spec.Containers[0].Args
 	}
-	live := argsWith("view=live")
-	assert.NotContains(t, strings.Join(live, " "), "--view")
-	assert.Equal(t, live, argsWith("view=null"), "values reused from a release without the view")
-	assert.ElementsMatch(t, append(slices.Clone(live), "--view=asked"), argsWith("view=asked"))
+	auto := argsWith("view=auto")
+	assert.NotContains(t, strings.Join(auto, " "), "--view")
+	assert.Equal(t, auto, argsWith("mode=enforce"), "the default")
+	assert.Equal(t, auto, argsWith("view=null"), "values reused from a release without the view")
+	for _, view := range []string{"live", "asked"} {
+		assert.ElementsMatch(t, append(slices.Clone(auto), "--view="+view), argsWith("view="+view))
+	}
 
 	rendered := renderGateway(t, "default", "--set", "routes[0].view=asked,routes[0].viewResources[0]=statefulsets.apps")
 	parsed, err := policy.Parse([]byte(documentOfKind[corev1.ConfigMap](t, rendered, "ConfigMap").Data["policy.yaml"]))

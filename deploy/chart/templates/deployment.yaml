@@ -39,8 +39,8 @@ spec:
             - --policy=/etc/replicaguard/policy/policy.yaml
             - --mode={{ .Values.mode }}
             {{- /* Left out otherwise, since an older image refuses the flag. */}}
-            {{- if eq (toString .Values.view) "asked" }}
-            - --view=asked
+            {{- if has .Values.view (list "live" "asked") }}
+            - --view={{ .Values.view }}
             {{- end }}
             - --log-level={{ .Values.logLevel }}
             # Nodes go on sending connections for a moment after SIGTERM.

@@ -47,7 +47,7 @@ func (c *checker) checkAccounts(ctx context.Context, plan Plan, p *policy.Policy
 		case c.require(ctx, accountsCheck, account,
 			need{reads, Failed, "the guard cannot read what to keep and passes its writes through"},
 			need{c.writeBacks(ctx, account, p, reads), Failed, "writeBack fails"},
-			need{viewRights(account, p, reads), Warning, "the view shows it a wrong replica count after a write to /scale or a server-side apply"}):
+			need{viewRights(account, p, reads), Warning, "the view shows it a wrong replica count after a write to /scale"}):
 			c.add(Passed, accountsCheck, account+" may read what it writes", "")
 		}
 	}

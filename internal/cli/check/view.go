@@ -26,20 +26,22 @@ func (c *checker) checkViews(p *policy.Policy) {
 		}
 		c.add(Warning, "view",
 			fmt.Sprintf("routes[%d] has both view: asked and writeBack; writeBack wins on %s, so the operator sees their live spec.replicas", i, strings.Join(workloads, ", and on ")),
-			"keep both only if the view is for the operator's other workloads; otherwise set view: live on the route, or remove its writeBack")
+			"keep both only if the view is for the operator's other workloads; otherwise take view: asked off the route, or remove its writeBack")
 	}
 }
 
-// viewRights are those that the view takes on the workloads that the account writes, itself or through /scale.
-// The note lives on the workload, and not every write can carry it. A get that reads already holds is left out.
+// viewRights are those that view: asked takes on the workloads that the account writes through /scale. The
+// annotation lives on the workload, and a Scale cannot carry it.
 func viewRights(account string, p *policy.Policy, reads []kube.Right) (rights []kube.Right) {
 	for _, right := range reads {
 		right.Resource.Resource = strings.TrimSuffix(right.Resource.Resource, "/scale")
-		if route, _ := p.Match(account, right.Namespace); route.Mode != policy.Enforce || !route.Views(right.Resource) {
+		route, _ := p.Match(account, right.Namespace)
+		// An account that may write the workload itself has patch or update, and either will do.
+		if route.Mode != policy.Enforce || route.View != policy.ViewAsked || !route.Views(right.Resource) || slices.Contains(reads, right) {
 			continue
 		}
 		for _, right.Verb = range []string{"get", "patch"} {
-			if !slices.Contains(reads, right) && !slices.Contains(rights, right) {
+			if !slices.Contains(rights, right) {
 				rights = append(rights, right)
 			}
 		}

@@ -142,9 +142,13 @@ func (c correction) lags(before, now *object) bool {
 
 func (c correction) describe(owner *object) LaggingOwner {
 	observed, _ := owner.observedGeneration()
-	cure := "It may be waiting for its own replica count; set view: asked on its route (--view asked), or writeBack if it counts pods itself"
-	if slices.ContainsFunc(c.report.Operators, func(o status.Operator) bool { return o.Caller == c.row.Caller && o.Viewed }) {
-		cure = "The view is on already; check its rollout and its log, and use writeBack if it counts pods itself"
+	cure := "It may be waiting for its own replica count without writing again; set view: asked on its route, and restart it"
+	if c.report.setViewAsked != "" {
+		cure = "It may be waiting for its own replica count without writing again; to set view: asked, run: " + c.report.setViewAsked
+	}
+	isViewed := func(o status.Operator) bool { return o.Caller == c.row.Caller && o.Viewed }
+	if c.row.Shown != nil || slices.ContainsFunc(c.report.Operators, isViewed) {
+		cure = "It is shown its own count already; check its rollout and its log, and use writeBack if it counts pods itself"
 	}
 	return LaggingOwner{
 		Workload: c.row.Key, Group: c.owner.kind.Group, Kind: c.owner.kind.Kind, Name: owner.Name,

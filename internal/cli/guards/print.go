@@ -73,7 +73,7 @@ func (rs Reports) printOperators(p *terminal.Printer) {
 			continue
 		}
 		p.Line("")
-		p.Colored(stateColors[r.State], "%s in %s: %s.", r.Name, r.Namespace, strings.TrimSuffix(r.Cause, "."))
+		p.Colored(stateColors[r.State], "%s in %s: %s", r.Name, r.Namespace, sentence(r.Cause))
 		if r.Fix != "" {
 			p.Line("To fix it, %s.", r.Fix)
 		}
@@ -84,6 +84,14 @@ func (rs Reports) printOperators(p *terminal.Printer) {
 	if rs.RecordsUnread != "" {
 		p.Colored(terminal.Warning, "A lost guard would not be listed: %s.", rs.RecordsUnread)
 	}
+}
+
+// sentence adds a full stop, unless the text ends in a command that someone may copy.
+func sentence(text string) string {
+	if strings.Contains(text, "run: ") {
+		return text
+	}
+	return strings.TrimSuffix(text, ".") + "."
 }
 
 func verdictCell(v status.Verdict) terminal.Cell {
@@ -129,7 +137,7 @@ func printOwners(p *terminal.Printer, r Report) {
 		p.Line("")
 	}
 	for _, owner := range r.LaggingOwners[:min(len(r.LaggingOwners), maxLaggingShown)] {
-		p.Colored(terminal.Warning, "Warning: %s.", owner.Message)
+		p.Colored(terminal.Warning, "Warning: %s", sentence(owner.Message))
 	}
 	if more := len(r.LaggingOwners) - maxLaggingShown; more > 0 {
 		p.Colored(terminal.Warning, "And %d more; -o json lists them all.", more)
@@ -147,9 +155,9 @@ func printWorkloads(p *terminal.Printer, s *status.Status) {
 			autoscaler += " (gone)"
 		}
 		rows = append(rows, terminal.Cells(w.Namespace, w.Title(), autoscaler, w.Caller, w.Mode,
-			number(&w.Writes), corrections(w.Tally), number(w.Asked), kept(w), text.Ago(w.LastCorrection, s.Now)))
+			number(&w.Writes), corrections(w.Tally), number(w.Asked), kept(w), number(w.Shown), text.Ago(w.LastCorrection, s.Now)))
 	}
-	p.Table([]string{"NAMESPACE", "WORKLOAD", "AUTOSCALER", "WRITER", "MODE", "WRITES", "CORRECTED", "ASKED", "KEPT", "LAST"}, rows)
+	p.Table([]string{"NAMESPACE", "WORKLOAD", "AUTOSCALER", "WRITER", "MODE", "WRITES", "CORRECTED", "ASKED", "KEPT", "SHOWN", "LAST"}, rows)
 	printFields(p, s.Workloads)
 }
 

@@ -43,6 +43,8 @@ type Report struct {
 	Rows []Row `json:"-"`
 	// answers are the replicas' own, in their order. One that did not answer has the zero Status.
 	answers []status.Status
+	// setViewAsked is the command that sets view: asked. Only a sidecar has one.
+	setViewAsked string
 }
 
 func (r Report) title() string {
@@ -96,6 +98,9 @@ func (rs Reports) Err() error {
 func (g *Guard) Status(ctx context.Context, client *kube.Client, period time.Duration) Report {
 	report := g.ask(ctx, client, period)
 	report.Rows = g.rows(ctx, client, report)
+	if !g.Gateway {
+		report.setViewAsked = g.command("install", "--view", "asked")
+	}
 	return report
 }
 

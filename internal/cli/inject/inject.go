@@ -142,6 +142,7 @@ func (j *job) noteDropped(old container) {
 		{"--policy", len(old.flagValues(policyFlag)) > 0, j.Policy != nil},
 		{"--via kubeconfig", len(old.flagValues("--write-kubeconfig")) > 0, j.via() == ViaKubeconfig},
 		{"--audit", slices.Contains(old.flagValues(modeFlag), "audit"), j.Audit},
+		{"--view live", slices.Contains(old.flagValues(viewFlag), "live"), j.View != ""},
 		{"--view asked", slices.Contains(old.flagValues(viewFlag), "asked"), j.View != ""},
 		{"--watch-namespace", len(old.flagValues(namespaceFlag)) > 0, len(j.WatchNamespaces) > 0},
 		{"--legacy-sidecar", old.RestartPolicy == "", j.LegacySidecar},

@@ -79,7 +79,7 @@ type Options struct {
 	// Policy is the content of a policy file.
 	Policy []byte
 	Audit  bool
-	// View is that of routes that state none. Empty means live.
+	// View is that of routes that state none. Empty means auto.
 	View policy.View
 	// WatchNamespaces limits the guard, and its rights, to these namespaces.
 	WatchNamespaces []string
@@ -163,7 +163,7 @@ func (o Options) validateSidecar() error {
 			return err
 		}
 	}
-	if _, err := policy.ParseView(string(cmp.Or(o.View, policy.ViewLive))); err != nil {
+	if _, err := policy.ParseView(string(cmp.Or(o.View, policy.ViewAuto))); err != nil {
 		return fmt.Errorf("--view: %w", err)
 	}
 	if o.Policy != nil {

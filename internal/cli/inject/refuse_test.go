@@ -52,7 +52,7 @@ func TestRefusalsNameTheCauseAndTheCure(t *testing.T) {
 		{"below its request", sample(t), Options{Limits: map[string]string{"memory": "1Mi"}}},
 		{"a gateway adds no sidecar", sample(t), Options{Via: ViaGateway, Audit: true}},
 		{"--view, --watch-namespace", sample(t), Options{Via: ViaGateway, View: "asked"}},
-		{`--view: "true" is not valid; allowed: live, asked`, sample(t), Options{Image: image, View: "true"}},
+		{`--view: "true" is not valid; allowed: auto, live, asked`, sample(t), Options{Image: image, View: "true"}},
 		{"not HOST or HOST:PORT", sample(t), Options{Gateway: "https://gateway"}},
 		{"CA as PEM", sample(t), Options{GatewayCA: []byte("text")}},
 		{"use in-cluster, kubeconfig or gateway", sample(t), Options{Via: "magic"}},

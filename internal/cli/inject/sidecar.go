@@ -132,8 +132,9 @@ func (j *job) server(c corev1.Container) corev1.Container {
 	if j.Audit {
 		c.Args = append(c.Args, modeFlag+"=audit")
 	}
-	if j.View == policy.ViewAsked {
-		c.Args = append(c.Args, viewFlag+"=asked")
+	// An older image refuses --view=auto.
+	if j.View != "" && j.View != policy.ViewAuto {
+		c.Args = append(c.Args, viewFlag+"="+string(j.View))
 	}
 	if j.Policy != nil {
 		c.Args = append(c.Args, policyFlag+"="+policyDir+"/"+PolicyKey)

@@ -85,17 +85,20 @@ func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects []*
 
 func (r *Runner) warnBeforeRemoval(ctx context.Context, live *workload.Live, reports map[*guards.Guard]guards.Report, objects []*object) {
 	notes := slices.ContainsFunc(objects, func(o *object) bool { return strings.Contains(o.Data[inject.PolicyKey], "managers") })
+	var shown []status.Workload
 	for _, report := range reports {
 		operator := operatorIn(report, live.Account())
-		switch notes = notes || operator.Viewed; operator.Verdict {
+		shown = append(shown, report.ShownTo(operator.Caller)...)
+		notes = notes || operator.Viewed || !operator.LastViewed.IsZero()
+		switch operator.Verdict {
 		case status.StillNeeded:
 			r.warn("the guard is still needed (%s); without it the operator's next write resets what it kept", operator.Evidence)
 		case status.CannotTell:
 			r.warn("the guard may still be needed: %s", operator.Evidence)
 		}
 	}
-	if notes {
-		r.note("the annotation %s stays on the operator's workloads, with no effect; 'kubectl annotate deployments --all -A %[1]s-' removes it", asked.Key)
+	if notes || len(shown) > 0 {
+		r.note("the annotation %s stays on the operator's workloads, with no effect; to remove it: %s", asked.Key, status.RemoveAnnotation(shown))
 	}
 	if source := sourceOfGuard(live); source != "" {
 		r.warn("the guard came from %s, which will put it back; take it out there too", source)

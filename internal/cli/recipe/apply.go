@@ -20,8 +20,8 @@ func (r Recipe) Apply(options inject.Options, given func(flag string) bool) (inj
 		if r.Routes != nil {
 			notes = append(notes, fmt.Sprintf("a gateway has its own policy: add the rules of recipe %s to this operator's route there; 'replicaguard recipes' shows them", r.Name))
 		}
-		if defaults.View == policy.ViewAsked {
-			notes = append(notes, fmt.Sprintf("recipe %s asks for the view: set view: asked on this operator's route in the gateway", r.Name))
+		if defaults.View != "" && defaults.View != policy.ViewAuto {
+			notes = append(notes, fmt.Sprintf("recipe %s has a view: set view: %s on this operator's route in the gateway", r.Name, defaults.View))
 		}
 		return options, notes
 	}

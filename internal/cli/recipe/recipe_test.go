@@ -91,7 +91,7 @@ func TestParseNamesTheFault(t *testing.T) {
 		{head + "name: again", `line 4, column 1: the field "name" is given twice`},
 		{head + "inject:\n  contaner: x", `line 5, column 3: inject: unknown field "contaner"; allowed: workload, container`},
 		{head + "inject: {via: gateway}", "allowed: in-cluster, kubeconfig"},
-		{head + "inject: {view: on}", "allowed: live, asked"},
+		{head + "inject: {view: on}", "allowed: auto, live, asked"},
 		{head + "inject: {port: 443}", "from 1024 to 65535"},
 		{head + "inject: {legacySidecar: maybe}", "allowed: true, false"},
 		{head + "routes:\n  - zero: never", `line 5, column 11: routes[0].zero: "never" is not valid; allowed: auto`},

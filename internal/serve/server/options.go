@@ -43,7 +43,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.ServiceAccounts, "service-account", nil, "guard the writes of this `NAMESPACE/NAME`; repeat for more (default: every caller, unless the policy has routes)")
 	flags.StringVar(&o.PolicyFile, "policy", "", "policy `file`, reloaded on change")
 	flags.StringVar(&o.Mode, "mode", string(policy.Enforce), "mode of routes that state none: enforce, audit or pass")
-	flags.StringVar(&o.View, "view", string(policy.ViewLive), "view of routes that state none: live, or asked to show an operator the spec.replicas that it asked for")
+	flags.StringVar(&o.View, "view", string(policy.ViewAuto), "view of routes that state none: auto, live or asked")
 	flags.StringSliceVarP(&o.Namespaces, "namespace", "n", nil, "watch and guard only this `namespace`, so that a Role is enough; repeat for more (default: all)")
 	flags.StringVar(&o.Record, "record", "", "keep a record for this workload, as `[NAMESPACE/]KIND/NAME` (default: $"+record.Variable+")")
 	flags.StringVar(&o.LogLevel, "log-level", "info", "debug, info, warn or error")
