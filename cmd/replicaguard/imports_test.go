@@ -15,7 +15,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		"pkg/...":            {"internal/cli/"},
 		"pkg/ownership":      {"pkg/proxy", "pkg/rewrite"},
 		"pkg/rewrite":        {"pkg/proxy", "pkg/ownership"},
-		"internal/rule":      {"pkg/proxy", "internal/serve/"},
+		"internal/view":      {"pkg/proxy", "internal/serve/"},
+		"internal/rule":      {"pkg/proxy", "internal/serve/", "internal/view"},
 	} {
 		imported, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+packages).Output()
 		require.NoError(t, err)

@@ -1,9 +1,12 @@
-// Package asked reads and writes the annotation that holds what callers last asked for. That is kept
-// on the object, so that restarts and further replicas need no state. It does no I/O.
+// Package asked has the format of the annotation that holds what callers last asked for, and what a caller
+// is shown of an object that has it. It is kept on the object, so that restarts and further replicas need
+// no state. The package does no I/O.
 package asked
 
 import (
 	"encoding/json"
+	"maps"
+	"math"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -13,18 +16,34 @@ import (
 // Key is that of the annotation.
 const Key = "replicaguard.io/asked"
 
-// Path leads to the note in an object.
+// Path leads to the annotation in an object.
 var Path = []string{"metadata", "annotations", Key}
 
-// maxOthers is how much of a note other callers may have, of the 256 KiB that annotations may have. Past it, they start afresh.
+// maxOthers is how much other callers may have of the 256 KiB for annotations. Past it, they start afresh.
 const maxOthers = 96 << 10
 
-// Entry is what a note says of one caller.
+// Entry is what the annotation says of one caller.
 type Entry struct {
-	// Replicas is the count that the view shows.
-	Replicas *int64 `json:"replicas,omitempty"`
+	// Replicas is the count that the caller is shown. With 0 it sees the live count.
+	Replicas int64 `json:"replicas,omitempty"`
+	// Image is the operator's at the time when Replicas was stored, if the guard knew it.
+	Image string `json:"image,omitempty"`
 	// Values holds a digest for each JSON Pointer under a keep rule with managers. The map must not be changed.
 	Values map[string]string `json:"values,omitempty"`
+}
+
+// WithCount returns the entry with another count, or with none for 0.
+func (e Entry) WithCount(count int64, image string) Entry {
+	e.Replicas, e.Image = count, image
+	if count == 0 {
+		e.Image = ""
+	}
+	return e
+}
+
+// Equal reports whether both would be stored alike.
+func (e Entry) Equal(other Entry) bool {
+	return e.Replicas == other.Replicas && e.Image == other.Image && maps.Equal(e.Values, other.Values)
 }
 
 // stored is a format that later releases must read. They may add members.
@@ -35,22 +54,17 @@ type stored struct {
 	By map[string]json.RawMessage `json:"by"`
 }
 
-func parse(text string) (n stored) {
-	if json.Unmarshal([]byte(text), &n) != nil {
+// parse returns the zero value for an object that is nil or has no valid annotation.
+func parse(object *rewrite.Object) (annotation stored) {
+	if object == nil {
 		return stored{}
 	}
-	return n
-}
-
-func (n stored) wishesOf(caller string) (wishes Entry) {
-	if json.Unmarshal(n.By[caller], &wishes) != nil {
-		return Entry{}
+	text := object.Text(Path...)
+	if text == "" || json.Unmarshal([]byte(text), &annotation) != nil {
+		return stored{}
 	}
-	return wishes
+	return annotation
 }
-
-// ShowsCountTo reports whether a note may have had the caller shown another count than the true one.
-func ShowsCountTo(text, caller string) bool { return parse(text).wishesOf(caller).Replicas != nil }
 
 // Subject is one caller and one object.
 type Subject struct {
@@ -66,45 +80,50 @@ func (s Subject) identity(name, generateName string) string {
 	return s.Resource.String() + "/" + s.Namespace + "/" + name
 }
 
-// own returns the object's note. It is empty if the object is nil, or the note is of another.
-func (s Subject) own(object *rewrite.Object) stored {
-	if object == nil {
-		return stored{}
+// entries returns none if the annotation was copied from another object.
+func (s Subject) entries(object *rewrite.Object) map[string]json.RawMessage {
+	annotation := parse(object)
+	switch {
+	case annotation.By == nil:
+	case annotation.For == s.identity(s.Name, ""):
+		return annotation.By
+	case annotation.For == s.identity("", object.Text("metadata", "generateName")):
+		return annotation.By
 	}
-	n := parse(object.Text(Path...))
-	if n.For != s.identity(s.Name, "") && n.For != s.identity("", object.Text("metadata", "generateName")) {
-		return stored{}
-	}
-	return n
+	return map[string]json.RawMessage{}
 }
 
-// Read returns the caller's wishes in the note of an object, which may be nil.
-func (s Subject) Read(object *rewrite.Object) Entry { return s.own(object).wishesOf(s.Caller) }
-
-// Text returns the note of an object, which may be nil, with these wishes for the caller.
-// An object whose name the server is yet to generate goes by the prefix of that.
-func (s Subject) Text(object *rewrite.Object, wishes Entry, generateName string) string {
-	n, others := s.own(object), 0
-	for caller, theirs := range n.By {
-		if caller != s.Caller {
-			others += len(caller) + len(theirs)
-		}
+// Read returns the caller's entry in the annotation of an object, which may be nil.
+func (s Subject) Read(object *rewrite.Object) (entry Entry) {
+	encoded := s.entries(object)[s.Caller]
+	if encoded == nil || json.Unmarshal(encoded, &entry) != nil {
+		return Entry{}
 	}
-	if n.For = s.identity(s.Name, generateName); n.By == nil || others > maxOthers {
-		n.By = map[string]json.RawMessage{}
+	if entry.Replicas < 0 || entry.Replicas > math.MaxInt32 {
+		return entry.WithCount(0, "")
+	}
+	return entry
+}
+
+// Text returns the annotation of an object, which may be nil, with this entry for the caller. It is empty if
+// no caller has anything left. An object whose name the server is yet to generate goes by the prefix of that.
+func (s Subject) Text(object *rewrite.Object, entry Entry, generateName string) string {
+	entries := s.entries(object)
+	delete(entries, s.Caller)
+	others := 0
+	for caller, theirs := range entries {
+		others += len(caller) + len(theirs)
+	}
+	if others > maxOthers {
+		clear(entries)
 	}
 	// Texts, numbers and what was JSON before always marshal.
-	n.By[s.Caller], _ = json.Marshal(wishes)
-	text, _ := json.Marshal(n)
-	return string(text)
-}
-
-// Patch returns the merge patch that gives this very version of an object these wishes for the caller.
-func (s Subject) Patch(object *rewrite.Object, wishes Entry) []byte {
-	type metadata struct {
-		ResourceVersion string            `json:"resourceVersion"`
-		Annotations     map[string]string `json:"annotations"`
+	if entry.Replicas != 0 || len(entry.Values) > 0 {
+		entries[s.Caller], _ = json.Marshal(entry)
 	}
-	patch, _ := json.Marshal(map[string]metadata{"metadata": {object.Version(), map[string]string{Key: s.Text(object, wishes, "")}}}) // only texts
-	return patch
+	if len(entries) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(stored{For: s.identity(s.Name, generateName), By: entries})
+	return string(text)
 }

@@ -36,6 +36,9 @@ func ReadCounters(object *rewrite.Object) Counters {
 	return Counters{status.Replicas, status.UpdatedReplicas, status.ReadyReplicas, status.AvailableReplicas, status.UnavailableReplicas, status.CurrentReplicas}
 }
 
+// Total is status.replicas.
+func (c Counters) Total() int64 { return c[total] }
+
 // Shown shifts the counters from the kept count to the asked one, which must be positive.
 // All stays all, a surplus stays a surplus, and a shortfall stays one.
 func (c Counters) Shown(asked, kept int64) (shown Counters) {

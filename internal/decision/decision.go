@@ -24,7 +24,8 @@ type Decision struct {
 	// Viewed says that the caller is shown the count that it asked for, so the write may only echo that.
 	Viewed bool
 
-	// Autoscaler owns the count. Its Name is empty where only a keep or hpaAnnotations rule applied.
+	// Autoscaler owns the count. Its Name is empty where only a keep or hpaAnnotations rule applied,
+	// or where it was deleted a moment ago and the caller is still shown its own count.
 	Autoscaler Autoscaler
 	// Rivals are further autoscalers of the same workload, as KIND/NAME.
 	Rivals  []string
@@ -89,4 +90,9 @@ type Autoscaler struct {
 	LastScale time.Time
 }
 
-func (a Autoscaler) String() string { return a.Kind + "/" + a.Name }
+func (a Autoscaler) String() string {
+	if a.Name == "" {
+		return "a deleted autoscaler"
+	}
+	return a.Kind + "/" + a.Name
+}

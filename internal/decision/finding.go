@@ -8,16 +8,17 @@ import "time"
 type Reporter interface{ Report(Finding) }
 
 // Finding is the one value that every report is made from: an Answer, Decision, WroteBack, Released,
-// Annotated, Problem or Resolved. Later releases may add more.
+// Annotated, ViewChanged, Problem or Resolved. Later releases may add more.
 type Finding interface{ finding() }
 
-func (Answer) finding()    {}
-func (Decision) finding()  {}
-func (WroteBack) finding() {}
-func (Released) finding()  {}
-func (Annotated) finding() {}
-func (Problem) finding()   {}
-func (Resolved) finding()  {}
+func (Answer) finding()      {}
+func (Decision) finding()    {}
+func (WroteBack) finding()   {}
+func (Released) finding()    {}
+func (Annotated) finding()   {}
+func (ViewChanged) finding() {}
+func (Problem) finding()     {}
+func (Resolved) finding()    {}
 
 // WroteBack says that a kept count was copied into the workload's owner, given as KIND/NAME.
 type WroteBack struct {

@@ -20,7 +20,7 @@ const (
 	WriteBackFailed ProblemKind = "write-back-failed"
 	// Stuck means that a caller keeps sending writes in which only the count, or a kept field, differs.
 	Stuck ProblemKind = "stuck"
-	// ViewFailed means that a reply could not be shown as asked.
+	// ViewFailed means that a reply could not be edited, or that the view could not be started or stopped.
 	ViewFailed ProblemKind = "view-failed"
 )
 
@@ -40,6 +40,8 @@ type Problem struct {
 	Subject string
 	// Message names the cause and the fix.
 	Message string
+	// Setting, if there is one, fixes it. It is a field of the caller's route, in YAML's flow style.
+	Setting string
 	// Object is the workload that it concerns, if it concerns one.
 	Object Object
 	// Caller is the only one whose writes it bears on, or nil if it bears on all.

@@ -62,6 +62,17 @@ func (c *Client) As(header http.Header) *Client {
 	return &Client{Server: c.Server, Transport: c.Transport, Config: c.Config, header: header}
 }
 
+// IdentityOf returns the headers that say on whose behalf a request is made.
+func IdentityOf(header http.Header) http.Header {
+	identity := http.Header{}
+	for name, values := range header {
+		if name == "Authorization" || name == "User-Agent" || name == "X-Forwarded-For" || strings.HasPrefix(name, "Impersonate-") {
+			identity[name] = values
+		}
+	}
+	return identity
+}
+
 // Call is one request. Its zero Method is GET, and its zero Accept is JSON.
 type Call struct {
 	Method, Path        string // the path is not escaped
@@ -153,9 +164,17 @@ func (c *Client) Confirm(ctx context.Context, try func() error, codes ...int) er
 	if err := try(); !Refused(err, codes...) {
 		return err
 	}
-	if _, _, err := c.Read(ctx, Call{Path: "/readyz", Accept: "*/*"}); err != nil {
-		// Not wrapped: a 403 from /readyz must not pass for the answer to try.
-		return fmt.Errorf("%w (/readyz: %s)", ErrStarting, err.Error())
+	if err := c.Ready(ctx); err != nil {
+		return err
 	}
 	return try()
+}
+
+// Ready returns ErrStarting unless the server's /readyz passes.
+func (c *Client) Ready(ctx context.Context) error {
+	if _, _, err := c.Read(ctx, Call{Path: "/readyz", Accept: "*/*"}); err != nil {
+		// Not wrapped: a 403 from /readyz must not pass for the answer to another call.
+		return fmt.Errorf("%w (/readyz: %s)", ErrStarting, err.Error())
+	}
+	return nil
 }

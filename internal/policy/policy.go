@@ -187,6 +187,18 @@ func (r Route) Keeps(resource schema.GroupResource, name string) (rules []Keep) 
 	return rules
 }
 
+// KeepsForManagers reports whether any route has a keep rule with managers for the object, whoever writes it.
+func (p *Policy) KeepsForManagers(resource schema.GroupResource, namespace, name string) bool {
+	// A Secret gets no annotation, since a digest of its values could be guessed.
+	if resource == (schema.GroupResource{Resource: "secrets"}) {
+		return false
+	}
+	namesManagers := func(rule Keep) bool { return len(rule.Managers) > 0 }
+	return slices.ContainsFunc(p.Routes, func(r Route) bool {
+		return r.matchesNamespace(namespace) && slices.ContainsFunc(r.Keeps(resource, name), namesManagers)
+	})
+}
+
 // Protects reports whether the rule names a field manager.
 func (k Keep) Protects(manager string) bool {
 	return len(k.Managers) > 0 && glob.MatchAny(k.Managers, manager)

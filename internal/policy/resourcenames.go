@@ -51,6 +51,14 @@ func indexBuiltIns() map[string]builtIn {
 	return index
 }
 
+// KindOf returns the kind of one of the usual built-in resources, and "" for any other.
+func KindOf(resource schema.GroupResource) string {
+	if found := builtIns[resource.Resource]; found.resource == resource {
+		return found.kind.Kind
+	}
+	return ""
+}
+
 // guess returns the built-in kind that a name most likely means, and its group without a version.
 func guess(name, group string) (meant builtIn, found bool, bareGroup string) {
 	group = groupVersion.ReplaceAllString(group, "")

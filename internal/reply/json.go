@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"replicaguard.io/replicaguard/pkg/rewrite"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
 // jsonEvents relies on the server's line break after each event.
@@ -25,19 +25,19 @@ func (e Editor) jsonEvents(in *source) cutter {
 	}
 }
 
+// jsonEvent relies on the server's form of an event, which is its type and then its object.
 func (e Editor) jsonEvent(line []byte) []byte {
-	if !e.wants(line) {
+	const objectKey = `"object":`
+	start, end := bytes.Index(line, []byte(objectKey))+len(objectKey), bytes.LastIndexByte(line, '}')
+	if start < len(objectKey) || end < start || !e.Wants(line) {
 		return line
 	}
-	event, err := rewrite.ParseObject(runtime.ContentTypeJSON, rewrite.Resource{}, line)
-	if err != nil || event.Value("object") == nil {
+	deleted := bytes.Contains(line[:start], []byte(watch.Deleted))
+	edited := e.Edit(Item{ContentType: runtime.ContentTypeJSON, Data: line[start:end], Deleted: deleted})
+	if edited == nil {
 		return line
 	}
-	edited, err := event.With([]rewrite.Member{{Path: []string{"object"}, Value: e.Edit(runtime.ContentTypeJSON, event.Value("object"))}})
-	if err != nil {
-		return line
-	}
-	return edited
+	return slices.Concat(line[:start], edited, line[end:])
 }
 
 // jsonItems cuts a list before and after each object in its items.
@@ -52,8 +52,11 @@ func (e Editor) jsonItems(in *source) cutter {
 				return piece, err
 			}
 		}
-		if inItem && e.wants(piece) {
-			piece = e.Edit(runtime.ContentTypeJSON, piece)
+		if !inItem || !e.Wants(piece) {
+			return piece, nil
+		}
+		if edited := e.Edit(Item{ContentType: runtime.ContentTypeJSON, Data: piece}); edited != nil {
+			return edited, nil
 		}
 		return piece, nil
 	}

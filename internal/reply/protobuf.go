@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
 // A response is this prefix and a runtime.Unknown. Its field 2 holds the object, and a list's field 2 an item.
@@ -43,10 +44,14 @@ func withLength(event []byte) []byte {
 
 func (e Editor) protobufEvent(frame []byte) []byte {
 	var event metav1.WatchEvent
-	if !e.wants(frame) || event.Unmarshal(frame) != nil {
+	if !e.Wants(frame) || event.Unmarshal(frame) != nil {
 		return frame
 	}
-	event.Object.Raw = e.Edit(runtime.ContentTypeProtobuf, event.Object.Raw)
+	deleted := event.Type == string(watch.Deleted)
+	event.Object.Raw = e.Edit(Item{ContentType: runtime.ContentTypeProtobuf, Data: event.Object.Raw, Deleted: deleted})
+	if event.Object.Raw == nil {
+		return frame
+	}
 	if edited, err := event.Marshal(); err == nil {
 		return edited
 	}
@@ -78,7 +83,7 @@ func (e Editor) protobufItems(in *source) cutter {
 		}
 		field := slices.Concat(head, value)
 		inList := leftOfList > 0
-		if leftOfList = max(leftOfList-len(field), 0); inList && number == contentField && e.wants(value) {
+		if leftOfList = max(leftOfList-len(field), 0); inList && number == contentField && e.Wants(value) {
 			return e.protobufItem(field), nil
 		}
 		return field, nil
@@ -87,9 +92,10 @@ func (e Editor) protobufItems(in *source) cutter {
 
 // protobufItem makes use of an item's field having the same number as the object's in an envelope.
 func (e Editor) protobufItem(field []byte) []byte {
-	edited := bytes.TrimPrefix(e.Edit(runtime.ContentTypeProtobuf, slices.Concat(protobufPrefix, field)), protobufPrefix)
+	edited := e.Edit(Item{ContentType: runtime.ContentTypeProtobuf, Data: slices.Concat(protobufPrefix, field)})
+	edited = bytes.TrimPrefix(edited, protobufPrefix)
 	gap := len(field) - len(edited)
-	if gap < 3 {
+	if edited == nil || gap < 3 {
 		return field
 	}
 	// Fillers of up to 130 bytes, so that each length fits one byte, and none is left with less than its 3 of overhead.

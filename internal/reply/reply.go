@@ -4,55 +4,57 @@ package reply
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
-	"mime"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
-
-// ErrEncoding means that the response is in neither JSON nor protobuf.
-var ErrEncoding = errors.New("the caller accepts neither JSON nor protobuf")
 
 // Shape says how a response holds its objects.
 type Shape int
 
 // The shapes.
 const (
-	Object Shape = iota
-	List
+	List Shape = iota
 	Watch
 	// WebSocket is a watch whose events are messages.
 	WebSocket
 )
 
+// Item is one object of a list or a watch, as a GET of it would have it.
+type Item struct {
+	ContentType string
+	Data        []byte
+	// Deleted says that it comes from a DELETED event.
+	Deleted bool
+}
+
 // Editor changes the objects of one response.
 type Editor struct {
-	// Marker is a text that every object to be changed holds. Others are not decoded. If it is empty, all are.
-	Marker string
-	// Edit returns the object to send in the place of this one, which is as a GET of it would have it.
-	// In a list in protobuf, the result must be the same object or shorter by at least 3 bytes.
-	Edit func(contentType string, object []byte) []byte
-	// Memory may be nil.
+	// Wants is asked of the bytes of each item or event. Those that it does not want are not decoded.
+	Wants func(encoded []byte) bool
+	// Edit returns the object to send in the place of the item, or nil to send that as it is.
+	// In a list in protobuf, the result must be shorter by at least 3 bytes.
+	Edit   func(Item) []byte
 	Memory Memory
 }
 
-// Memory is asked for room for large objects. Each method returns the function that gives that back.
+// Memory keeps the objects of one response within a budget. The response holds one at a time.
 type Memory interface {
-	// Await is called before one is taken in, and may wait.
-	Await() (release func(), err error)
-	// Charge takes the place of that once its size is known, until it has been sent.
-	Charge(size int) (release func())
+	// Grow is called before the object comes to have this size. It may wait for room.
+	Grow(size int) error
+	// Hold is called once the object is whole, and with 0 once it has been sent.
+	Hold(size int)
 }
 
 // cutter returns the next piece of a response, edited, or io.EOF.
 type cutter func() ([]byte, error)
 
 // Stream returns the edited body. Each event of a watch is passed on as soon as it is whole.
-func (e Editor) Stream(body io.Reader, contentType string, shape Shape) (io.Reader, error) {
-	mediaType, _, _ := mime.ParseMediaType(contentType)
+// Except for a WebSocket, CanEdit must hold for the content type.
+func (e Editor) Stream(body io.Reader, contentType string, shape Shape) io.Reader {
 	// A watch holds its buffer for as long as it lasts.
 	size := 4 << 10
 	if shape == List {
@@ -60,13 +62,9 @@ func (e Editor) Stream(body io.Reader, contentType string, shape Shape) (io.Read
 	}
 	in := &source{Reader: bufio.NewReaderSize(body, size), memory: e.Memory}
 	s := &stream{source: in}
-	switch isJSON := mediaType == runtime.ContentTypeJSON; {
+	switch isJSON := strings.HasPrefix(contentType, runtime.ContentTypeJSON); {
 	case shape == WebSocket:
 		s.next = e.webSocketMessages(in)
-	case !isJSON && mediaType != runtime.ContentTypeProtobuf:
-		return nil, ErrEncoding
-	case shape == Object:
-		s.next = e.wholeObject(in, mediaType)
 	case shape == List && isJSON:
 		s.next = e.jsonItems(in)
 	case shape == List:
@@ -77,18 +75,18 @@ func (e Editor) Stream(body io.Reader, contentType string, shape Shape) (io.Read
 		s.next = e.protobufEvents(in)
 	}
 	if shape == List {
-		return filling{s}, nil
+		return filling{s}
 	}
-	return s, nil
+	return s
 }
 
 // Accept narrows an Accept header to the encodings that can be edited, unless that leaves none.
 func Accept(header string) string {
 	var kept []string
 	for choice := range strings.SplitSeq(header, ",") {
-		mediaType, _, _ := strings.Cut(strings.TrimSpace(choice), ";")
-		if mediaType == runtime.ContentTypeJSON || mediaType == runtime.ContentTypeProtobuf || strings.HasSuffix(mediaType, "/*") {
-			kept = append(kept, strings.TrimSpace(choice))
+		choice = strings.TrimSpace(choice)
+		if CanEdit(choice) || strings.Contains(choice, "/*") {
+			kept = append(kept, choice)
 		}
 	}
 	if len(kept) == 0 {
@@ -97,16 +95,29 @@ func Accept(header string) string {
 	return strings.Join(kept, ",")
 }
 
-func (e Editor) wholeObject(in *source, mediaType string) cutter {
-	return func() (object []byte, err error) {
-		for err == nil {
-			object, err = in.appendSome(object, func(buffered []byte) int { return len(buffered) })
+// ReadObject reads a response that is one object.
+func ReadObject(body io.Reader, memory Memory) ([]byte, error) {
+	object := make([]byte, 0, 8<<10)
+	for {
+		if len(object) == cap(object) {
+			if err := makeRoom(memory, 2*uint64(len(object))); err != nil {
+				return nil, err
+			}
+			object = slices.Grow(object, len(object))
 		}
-		if errors.Is(err, io.EOF) && e.wants(object) {
-			object = e.Edit(mediaType, object)
+		n, err := body.Read(object[len(object):cap(object)])
+		object = object[:len(object)+n]
+		if errors.Is(err, io.EOF) {
+			memory.Hold(len(object))
+			return object, nil
+		} else if err != nil {
+			return nil, err
 		}
-		return object, err
 	}
 }
 
-func (e Editor) wants(piece []byte) bool { return bytes.Contains(piece, []byte(e.Marker)) }
+// CanEdit reports whether a response with this content type can be edited.
+func CanEdit(contentType string) bool {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	return mediaType == runtime.ContentTypeJSON || mediaType == runtime.ContentTypeProtobuf
+}

@@ -23,21 +23,33 @@ import (
 const asJSON, asProtobuf = runtime.ContentTypeJSON, runtime.ContentTypeProtobuf
 
 // dropSecret takes one annotation out of each object.
-var dropSecret = Editor{Marker: "secret", Edit: func(contentType string, data []byte) []byte {
-	object, err := rewrite.ParseObject(contentType, rewrite.Resource{}, data)
+var dropSecret = Editor{Memory: new(sizes), Wants: hasSecret, Edit: func(item Item) []byte {
+	object, err := rewrite.ParseObject(item.ContentType, rewrite.Resource{}, item.Data)
 	if err != nil {
-		return data
+		return nil
 	}
-	if edited, err := object.With([]rewrite.Member{{Path: []string{"metadata", "annotations", "secret"}}}); err == nil {
-		return edited
-	}
-	return data
+	edited, _ := object.With([]rewrite.Member{{Path: []string{"metadata", "annotations", "secret"}}})
+	return edited
 }}
 
-func through(t require.TestingT, e Editor, body io.Reader, contentType string, shape Shape) ([]byte, error) {
-	edited, err := e.Stream(body, contentType, shape)
+func hasSecret(encoded []byte) bool { return bytes.Contains(encoded, []byte("secret")) }
+
+func through(e Editor, body io.Reader, contentType string, shape Shape) ([]byte, error) {
+	return io.ReadAll(e.Stream(body, contentType, shape))
+}
+
+// deletion returns a watch's event for a ConfigMap with this much data.
+func deletion(t require.TestingT, size int, contentType string, shape Shape) []byte {
+	object := &corev1.ConfigMap{Data: map[string]string{"object": strings.Repeat("x", size)}}
+	event := metav1.WatchEvent{Type: "DELETED", Object: runtime.RawExtension{Raw: encode(t, contentType, object)}}
+	if contentType == asJSON {
+		line, err := json.Marshal(event)
+		require.NoError(t, err)
+		return map[Shape][]byte{Watch: append(line, '\n'), WebSocket: frame(textMessage, line)}[shape]
+	}
+	encoded, err := event.Marshal()
 	require.NoError(t, err)
-	return io.ReadAll(edited)
+	return map[Shape][]byte{Watch: withLength(encoded), WebSocket: frame(binaryMessage, encoded)}[shape]
 }
 
 func encode(t require.TestingT, contentType string, object runtime.Object) []byte {
@@ -63,7 +75,7 @@ func TestAListIsEditedItemByItem(t *testing.T) {
 		contentType := rapid.SampledFrom([]string{asJSON, asProtobuf}).Draw(t, "encoding")
 		body := encode(t, contentType, list)
 
-		edited, err := through(t, dropSecret, iotest.HalfReader(bytes.NewReader(body)), contentType, List)
+		edited, err := through(dropSecret, iotest.HalfReader(bytes.NewReader(body)), contentType, List)
 
 		require.NoError(t, err)
 		var got corev1.ConfigMapList
@@ -75,53 +87,58 @@ func TestAListIsEditedItemByItem(t *testing.T) {
 		require.Equal(t, list.ListMeta, got.ListMeta)
 		require.Equal(t, list.Items, got.Items)
 
-		_, err = through(t, dropSecret, bytes.NewReader(body[:len(body)/2]), contentType, List)
+		_, err = through(dropSecret, bytes.NewReader(body[:len(body)/2]), contentType, List)
 		require.True(t, err != nil || len(list.Items) == 0, "a list that was cut must not look whole")
 	})
 }
 
 // A watch must pass each event on before the next has come.
 func TestAnEventDoesNotWaitForTheNext(t *testing.T) {
-	gone := metav1.Status{Code: 410, Message: strings.Repeat("x", 70_000)}
+	change := func(data []byte) []byte { return bytes.Replace(data, []byte("xxx"), []byte("yyy"), 1) }
+	everything := Editor{Memory: new(sizes), Wants: func([]byte) bool { return true }, Edit: func(item Item) []byte {
+		assert.True(t, item.Deleted)
+		return change(item.Data)
+	}}
 	for _, contentType := range []string{asJSON, asProtobuf} {
 		for _, shape := range []Shape{Watch, WebSocket} {
-			event := FailedWatch(gone, contentType, shape)
-			everything := Editor{Edit: func(_ string, object []byte) []byte { return bytes.Replace(object, []byte("xxx"), []byte("yyy"), 1) }}
-			edited, err := everything.Stream(io.MultiReader(bytes.NewReader(event), iotest.ErrReader(assert.AnError)), contentType, shape)
-			require.NoError(t, err)
+			event := deletion(t, 70_000, contentType, shape)
+			edited := everything.Stream(io.MultiReader(bytes.NewReader(event), iotest.ErrReader(assert.AnError)), contentType, shape)
 			got := make([]byte, len(event))
-			_, err = io.ReadFull(edited, got)
+			_, err := io.ReadFull(edited, got)
 			require.NoError(t, err)
-			assert.True(t, bytes.Equal(everything.Edit("", event), got), "%s %d", contentType, shape)
+			assert.True(t, bytes.Equal(change(event), got), "%s %d", contentType, shape)
 		}
 	}
 }
 
-type ledger struct{ awaited, charged int }
+// sizes is a Memory that records the last of each.
+type sizes struct{ grown, held int }
 
-func (l *ledger) Await() (func(), error) {
-	l.awaited++
-	return func() { l.awaited-- }, nil
+func (s *sizes) Grow(size int) error {
+	s.grown = size
+	return nil
 }
 
-func (l *ledger) Charge(size int) func() {
-	l.charged += size
-	return func() { l.charged -= size }
-}
+func (s *sizes) Hold(size int) { s.held = size }
 
-func TestALargeObjectIsChargedUntilItHasBeenSent(t *testing.T) {
-	var memory ledger
-	event := FailedWatch(metav1.Status{Message: strings.Repeat("x", largePiece)}, asJSON, Watch)
-	edited, err := Editor{Marker: "secret", Memory: &memory}.Stream(bytes.NewReader(event), asJSON, Watch)
+func TestAnObjectIsHeldUntilItHasBeenSent(t *testing.T) {
+	var memory sizes
+	event := deletion(t, 70_000, asJSON, Watch)
+	edited := Editor{Wants: hasSecret, Memory: &memory}.Stream(bytes.NewReader(event), asJSON, Watch)
+	_, err := edited.Read(make([]byte, 1))
 	require.NoError(t, err)
-	_, err = edited.Read(make([]byte, 1))
-	require.NoError(t, err)
-	assert.Equal(t, ledger{charged: len(event)}, memory)
+	assert.Equal(t, sizes{grown: len(event), held: len(event)}, memory)
 	_, err = io.ReadAll(edited)
 	require.NoError(t, err)
-	assert.Zero(t, memory)
+	assert.Zero(t, memory.held)
 
-	_, err = through(t, dropSecret, strings.NewReader("\xff\xff\xff\xff"), asProtobuf, Watch)
+	object, err := ReadObject(iotest.HalfReader(bytes.NewReader(event)), &memory)
+	require.NoError(t, err)
+	assert.Equal(t, event, object)
+	assert.GreaterOrEqual(t, memory.grown, len(event))
+	assert.Len(t, event, memory.held)
+
+	_, err = through(dropSecret, strings.NewReader("\xff\xff\xff\xff"), asProtobuf, Watch)
 	assert.ErrorIs(t, err, errTooLarge)
 }
 
@@ -140,15 +157,15 @@ func FuzzStream(f *testing.F) {
 	list := &corev1.ConfigMapList{Items: []corev1.ConfigMap{{Data: map[string]string{"a": `"}`}}}}
 	for _, contentType := range []string{asJSON, asProtobuf} {
 		f.Add(encode(f, contentType, list), contentType == asJSON, uint8(List))
-		f.Add(FailedWatch(metav1.Status{}, contentType, Watch), contentType == asJSON, uint8(Watch))
+		f.Add(deletion(f, 1, contentType, Watch), contentType == asJSON, uint8(Watch))
 	}
 	f.Fuzz(func(t *testing.T, body []byte, isJSON bool, shape uint8) {
 		contentType := map[bool]string{true: asJSON, false: asProtobuf}[isJSON]
-		got, err := through(t, dropSecret, bytes.NewReader(body), contentType, Shape(shape%3))
-		if !bytes.Contains(body, []byte(dropSecret.Marker)) {
+		got, err := through(dropSecret, bytes.NewReader(body), contentType, Shape(shape%2))
+		if !hasSecret(body) {
 			require.True(t, bytes.HasPrefix(body, got))
-			require.True(t, err != nil || len(got) == len(body) || Shape(shape%3) == Watch)
+			require.True(t, err != nil || len(got) == len(body) || Shape(shape%2) == Watch)
 		}
-		_, _ = through(t, dropSecret, bytes.NewReader(body), contentType, WebSocket)
+		_, _ = through(dropSecret, bytes.NewReader(body), contentType, WebSocket)
 	})
 }

@@ -6,39 +6,22 @@ import (
 	"io"
 )
 
-const (
-	// largePiece is more than most objects have.
-	largePiece = 64 << 10
-	// maxPiece is far above any one object that a server stores.
-	maxPiece = 32 << 20
-)
+// maxPiece is far above any one object that a server stores.
+const maxPiece = 32 << 20
 
 var errTooLarge = errors.New("the response holds an object of more than 32 MiB")
+
+func makeRoom(memory Memory, size uint64) error {
+	if size > maxPiece {
+		return errTooLarge
+	}
+	return memory.Grow(int(size))
+}
 
 // source is the response as it came. What is taken from it is kept within the limits of memory.
 type source struct {
 	*bufio.Reader
 	memory Memory
-	// release is set while a large piece is being taken in or sent.
-	release func()
-}
-
-func (s *source) makeRoom(size uint64) (err error) {
-	if size > maxPiece {
-		return errTooLarge
-	}
-	if size > largePiece && s.release == nil && s.memory != nil {
-		s.release, err = s.memory.Await()
-	}
-	return err
-}
-
-func (s *source) giveRoomBack() (had bool) {
-	if had = s.release != nil; had {
-		s.release()
-		s.release = nil
-	}
-	return had
 }
 
 // appendSome waits for bytes, and takes as many of them as wanted says.
@@ -48,7 +31,7 @@ func (s *source) appendSome(piece []byte, wanted func(buffered []byte) int) ([]b
 	}
 	buffered, _ := s.Peek(s.Buffered())
 	n := wanted(buffered)
-	if err := s.makeRoom(uint64(len(piece) + n)); err != nil {
+	if err := makeRoom(s.memory, uint64(len(piece)+n)); err != nil {
 		return nil, err
 	}
 	piece = append(piece, buffered[:n]...)
@@ -58,7 +41,7 @@ func (s *source) appendSome(piece []byte, wanted func(buffered []byte) int) ([]b
 
 // take is for a piece whose size the response states.
 func (s *source) take(size uint64) ([]byte, error) {
-	if err := s.makeRoom(size); err != nil {
+	if err := makeRoom(s.memory, size); err != nil {
 		return nil, err
 	}
 	piece := make([]byte, size)
@@ -82,15 +65,14 @@ func (s *stream) Read(p []byte) (int, error) {
 	for len(s.pending) == 0 {
 		// An idle watch must not keep its last event alive.
 		s.pending = nil
-		if s.source.giveRoomBack(); s.err != nil {
+		s.source.memory.Hold(0)
+		if s.err != nil {
 			return 0, s.err
 		}
 		if s.pending, s.err = s.next(); s.err != nil && !errors.Is(s.err, io.EOF) {
 			s.pending = nil
 		}
-		if s.source.giveRoomBack() {
-			s.source.release = s.source.memory.Charge(len(s.pending))
-		}
+		s.source.memory.Hold(len(s.pending))
 	}
 	n := copy(p, s.pending)
 	if s.pending = s.pending[n:]; len(s.pending) == 0 && errors.Is(s.err, io.EOF) {

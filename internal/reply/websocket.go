@@ -10,7 +10,6 @@ import (
 const (
 	textMessage   = 0x81
 	binaryMessage = 0x82
-	closeMessage  = 0x88
 )
 
 func (e Editor) webSocketMessages(in *source) cutter {

@@ -47,7 +47,7 @@ func (count) apply(w *Write, reads Reads, d *draft) error {
 		return nil
 	}
 	d.Decision.Asked, d.Decision.Live = c.asked, c.live
-	d.Decision.Outcome = decision.Decide(decision.Facts{Asked: c.asked, Live: c.live, Zero: w.Route.Zero, ClaimsZero: w.Claim.Autoscaler.ClaimsZero})
+	d.Decision.Outcome = w.Decide(c.asked, c.live)
 	if d.Decision.Outcome.Holds() {
 		c.hold(w, d)
 	}

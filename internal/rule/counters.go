@@ -11,7 +11,7 @@ type counters struct{}
 
 // reaches includes a custom resource itself, since it may have no status subresource.
 func (counters) reaches(w *Write) bool {
-	return w.View() != nil && !w.Creates && !w.Resource.Scale && (w.Status || !ownership.BuiltIn(w.Resource.GroupResource()))
+	return w.MayShow() && !w.Creates && !w.Resource.Scale && (w.Status || !ownership.BuiltIn(w.Resource.GroupResource()))
 }
 
 func (counters) needs(w *Write) []Read {
@@ -21,29 +21,25 @@ func (counters) needs(w *Write) []Read {
 	return []Read{w.Live()}
 }
 
-func (counters) traits() traits { return traits{status: true} }
+func (counters) traits() traits { return traits{status: true, optional: true} }
 
 func (counters) apply(w *Write, reads Reads, d *draft) error {
-	v, live := w.View(), reads[w.Live()].Object
-	if live == nil {
+	live := reads[w.Live()].Object
+	if live == nil || d.ShownBefore == 0 {
+		d.anyVersion = true
 		return nil
 	}
-	count, noted := v.Asked(live)
-	kept, exists := live.Count(v.Path)
-	if !noted || !exists || count <= 0 || count == kept {
+	if kept, exists := live.Count(w.Path); !exists || d.ShownBefore == kept {
 		return nil
 	}
-	// If the view has only just let go, the caller's cache may still hold what it was shown.
-	showing := len(v.Counts(live, count)) > 0
 	truth := asked.ReadCounters(live)
-	shown := truth.Shown(count, kept)
 	for i, path := range asked.CounterPaths {
 		// An error is about a counter that this kind lacks, or a status that the server will refuse.
 		effect, stated, err := d.edit.Count(path)
 		if effect == rewrite.Dropped {
 			stated = 0
 		}
-		if err == nil && stated >= 0 && stated != truth[i] && (showing || stated == shown[i]) {
+		if err == nil && stated >= 0 && stated != truth[i] {
 			d.edit.Preserve(path, truth[i])
 		}
 	}

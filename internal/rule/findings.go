@@ -37,7 +37,7 @@ func AutoscalerFindings(w *Write, object decision.Object) []decision.Finding {
 	}
 	var rivalry error
 	if w.Claim != nil && len(w.Claim.Rivals) > 0 && w.Mode() != policy.Pass {
-		d := w.undecided()
+		d := w.Undecided()
 		rivalry = fmt.Errorf("%s and %s all scale it, and will fight each other; delete all but one", d.Autoscaler, strings.Join(d.Rivals, ", "))
 	}
 	return []decision.Finding{Concerning(decision.BadAnnotation, object, badMode), Concerning(decision.SeveralAutoscalers, object, rivalry)}
@@ -83,6 +83,9 @@ func (p Plan) Refusal(w *Write, cause error) decision.Finding {
 	}
 	return Concerning(decision.WriteRefused, p.Decision.Object, cause)
 }
+
+// StuckSubject identifies the problem that the caller is stuck on the written object.
+func (w *Write) StuckSubject() string { return w.Undecided().Object.String() + " by " + Who(w.Caller) }
 
 // Who names a caller in a message.
 func Who(caller string) string { return cmp.Or(caller, "a caller that is no service account") }

@@ -53,7 +53,7 @@ func contest(w *Write, live *rewrite.Object, fields ownership.Fields, d *draft) 
 	if len(patterns) == 0 {
 		return h, nil
 	}
-	c := contestant{noted: newLeaves(d.wishes.Values), whole: w.statesAll(), theirs: map[string]bool{}, requests: map[string]string{}}
+	c := contestant{noted: newLeaves(d.wishes.Values), whole: w.StatesAll(), theirs: map[string]bool{}, requests: map[string]string{}}
 	if c.asked, c.live, err = leavesOfBoth(d.edit, live, patterns, fields); err != nil {
 		return h, err
 	}

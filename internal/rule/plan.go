@@ -12,7 +12,7 @@ import (
 )
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
-var rules = []rule{count{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, noting{}, writeBack{}}
+var rules = []rule{count{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{}}
 
 type rule interface {
 	// reaches goes by the route, the URL and the autoscaler. The body has not been read.
@@ -29,8 +29,11 @@ type traits struct {
 	vital bool
 	// status says that the rule also reaches writes to the status subresource.
 	status bool
-	// brief says that for a PUT it looks at no more of the live object than its UID, version, note and count.
+	// brief says that for a PUT it looks at no more of the live object than its UID, version, annotation,
+	// count and status.replicas.
 	brief bool
+	// optional says that, unless a setting asks for the rule, a read that is forbidden for it is no fault.
+	optional bool
 }
 
 // draft is one rule's own copy of the plan so far.
@@ -61,10 +64,16 @@ type Plan struct {
 	// The rest takes effect once the server has accepted the write.
 	Decision   decision.Decision
 	WriteBacks []policy.WriteBack
-	// Unnoted is to be patched into the note, where the write itself cannot carry it.
-	Unnoted *asked.Entry
-	// putNoteBack says that the write would have dropped a note that the caller can see.
-	putNoteBack bool
+	// PendingEntry is to be patched into the annotation, where the write itself cannot carry it.
+	PendingEntry *asked.Entry
+	// ShownBefore is the count that the annotation holds for the caller, and ShownAfter the one that the write
+	// itself leaves there. 0 means none.
+	ShownBefore, ShownAfter int64
+	// OmitsCount says that the view is to stop, since the caller no longer states a count.
+	OmitsCount bool
+	// Annotates says that Body has the annotation added. RestoresAnnotation says that the caller could see it,
+	// and would have dropped it.
+	Annotates, RestoresAnnotation bool
 	// wishes are those of the live note, with what the rules have added.
 	wishes  asked.Entry
 	failure error
@@ -106,14 +115,14 @@ func Needs(w *Write) (reads []Read) {
 	return reads
 }
 
-// NeedsOnlyTheCount reports whether it is enough to read the live object's UID, version, note and count.
+// NeedsOnlyTheCount reports whether the write is a PUT that only brief rules reach.
 func NeedsOnlyTheCount(w *Write) bool {
 	return w.Body != nil && w.Body.Replaces() && !w.Resource.Scale && !slices.ContainsFunc(reaching(w), func(r rule) bool { return !r.traits().brief })
 }
 
 // Make runs the rules. One that fails adds a finding, and leaves the results of the others as they are.
 func Make(w *Write, reads Reads) Plan {
-	p := Plan{Decision: w.undecided(), examined: len(reads) > 0}
+	p := Plan{Decision: w.Undecided(), examined: len(reads) > 0}
 	if w.Body == nil {
 		return p.failed(w, w.Unread, false)
 	}
@@ -129,8 +138,10 @@ func Make(w *Write, reads Reads) Plan {
 		return p.failed(w, err, true)
 	}
 	p.Original = original
-	if w.MayNote() {
+	if w.MayAnnotate() {
 		p.wishes = w.Subject().Read(reads[w.Workload()].Object)
+		p.ShownBefore, p.ShownAfter = p.wishes.Replicas, p.wishes.Replicas
+		p.Decision.Viewed = p.Decision.Viewed || p.ShownBefore != 0
 	}
 	edit := w.Body.Against(live)
 	for _, r := range reaching(w) {
@@ -153,8 +164,11 @@ func Make(w *Write, reads Reads) Plan {
 // run also encodes the draft, so that a change which cannot be encoded is known to be this rule's.
 func (d *draft) run(r rule, w *Write, reads Reads) (err error) {
 	needs := r.needs(w)
+	askedFor := w.Route.View == policy.ViewAsked || w.notesValues()
 	for _, read := range needs {
-		if reads[read].Forbidden && read.Scale == w.Resource.Scale {
+		if reads[read].Forbidden && r.traits().optional && !askedFor {
+			return nil
+		} else if reads[read].Forbidden && read.Scale == w.Resource.Scale {
 			return ErrMayNotRead
 		} else if reads[read].Forbidden {
 			return fmt.Errorf(`it may read the scale but not the workload; add to a role of its account: {apiGroups: [%q], resources: [%q], verbs: ["get", "patch"]}`, w.Resource.Group, w.Resource.Resource)

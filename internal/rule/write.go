@@ -1,13 +1,16 @@
 package rule
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -35,6 +38,17 @@ type Write struct {
 	// Claim is nil if no autoscaler owns the count.
 	Claim *ownership.Claim
 
+	// Image is the operator's, if the guard knows it.
+	Image string
+	// Shown says that the guard remembers showing the caller its own count of the object.
+	Shown bool
+	// Released says that the object has had no autoscaler for so long that no stop of the view waits for one.
+	Released bool
+	// SharesAnnotation says that some route of the policy has a keep rule with managers for the object.
+	SharesAnnotation bool
+	// AnnotationRefused says that the server has refused the write with the annotation in it.
+	AnnotationRefused bool
+
 	// Body is nil if it was not read, and then Unread may say why.
 	Body   *rewrite.Write
 	Unread error
@@ -55,6 +69,11 @@ func (w *Write) annotatedMode() (policy.Mode, error) {
 
 // Enforced reports whether the write may be changed, or refused.
 func (w *Write) Enforced() bool { return w.Mode() == policy.Enforce }
+
+// Decide applies the zero rule to a count that a write asks for. There must be a Claim.
+func (w *Write) Decide(asked decision.Asked, live int64) decision.Outcome {
+	return decision.Decide(decision.Facts{Asked: asked, Live: live, Zero: w.Route.Zero, ClaimsZero: w.Claim.Autoscaler.ClaimsZero})
+}
 
 // CountPath leads to the count in the body. It is nil if there is neither a claim nor a Path.
 func (w *Write) CountPath() []string {
@@ -78,33 +97,60 @@ func (w *Write) NeedsPath() bool {
 	return w.Namespace != "" && (w.Route.Views(w.Resource.GroupResource()) || slices.ContainsFunc(w.keeps(), mayCoverCount))
 }
 
-// MayNote reports whether the route has a rule that keeps a note on objects like this one.
-func (w *Write) MayNote() bool { return w.Route.Views(w.Resource.GroupResource()) || w.notesValues() }
+// MayAnnotate reports whether a rule may keep the annotation on objects like this one.
+func (w *Write) MayAnnotate() bool {
+	return w.Route.Views(w.Resource.GroupResource()) || w.notesValues() || w.SharesAnnotation
+}
 
 // notesValues is false for a Secret, since a digest of its values could be guessed.
 func (w *Write) notesValues() bool {
 	return w.Resource.GroupResource() != schema.GroupResource{Resource: "secrets"} && len(protectedPaths(w.keeps())) > 0
 }
 
-// statesAll is false for a patch, which states only what it is to change.
-func (w *Write) statesAll() bool { return w.Body != nil && (w.Body.Replaces() || w.Body.CanCreate()) }
+// StatesAll is false for a patch, which states only what it is to change.
+func (w *Write) StatesAll() bool { return w.Body != nil && (w.Body.Replaces() || w.Body.CanCreate()) }
 
 func (w *Write) keeps() []policy.Keep { return w.Route.Keeps(w.Resource.GroupResource(), w.Name) }
 
-// Subject names the caller and the object for the note.
+// Subject names the caller and the object for the annotation.
 func (w *Write) Subject() asked.Subject {
 	return asked.Subject{Caller: w.Caller, Resource: w.Resource.GroupResource(), Namespace: w.Namespace, Name: w.Name}
 }
 
-// View returns how the caller sees the object, or nil if it sees it as it is.
-func (w *Write) View() *asked.View {
+// MayShow reports whether the caller may be shown its own count of the object, now or after this write.
+// The view reads the object only then, so that other callers pay no extra call.
+func (w *Write) MayShow() bool {
 	if w.Path == nil || !w.Enforced() || !w.Route.Views(w.Resource.GroupResource()) {
-		return nil
+		return false
 	}
-	return &asked.View{
-		Subject: w.Subject(), Route: w.Route, Path: w.Path,
-		Autoscaled: w.Claim != nil, ClaimsZero: w.Claim != nil && w.Claim.Autoscaler.ClaimsZero,
+	return w.Claim != nil || w.Shown || w.Route.View == policy.ViewAsked
+}
+
+// WritesBack reports whether a writeBack rule applies to a workload with these owners. It then takes the place
+// of the view: it follows corrected writes, which the view makes rare.
+func (w *Write) WritesBack(owners []schema.GroupKind) bool {
+	return slices.ContainsFunc(w.Route.WriteBacks(w.Name), func(rule policy.WriteBack) bool {
+		return slices.Contains(owners, rule.Owner)
+	})
+}
+
+// OwnersOf returns the kinds in an object's ownerReferences.
+func OwnersOf(object *rewrite.Object) (owners []schema.GroupKind) {
+	var references []metav1.TypeMeta
+	_ = json.Unmarshal(object.Value("metadata", "ownerReferences"), &references) // absent means none
+	for _, reference := range references {
+		owners = append(owners, reference.GroupVersionKind().GroupKind())
 	}
+	return owners
+}
+
+// URLPath returns the API path of an object of the written resource, or of its scale.
+func (w *Write) URLPath(read Read) string {
+	path := kube.Ref{GroupVersionResource: w.Resource.GroupVersionResource, Namespace: w.Namespace, Name: read.Name}.Path()
+	if read.Scale {
+		path += "/scale"
+	}
+	return path
 }
 
 // Read names an object of the written resource, or its scale, in the write's namespace.
@@ -128,10 +174,11 @@ type Found struct {
 // Reads holds the answer to each Read that Needs named.
 type Reads map[Read]Found
 
-// undecided returns the decision for the write, with only who and what filled in.
-func (w *Write) undecided() decision.Decision {
+// Undecided returns the decision for the write, with only who and what filled in.
+func (w *Write) Undecided() decision.Decision {
 	d := decision.Decision{
-		Caller: w.Caller, Scale: w.Resource.Scale, Audit: !w.Enforced(), DryRun: w.DryRun, Viewed: w.View() != nil,
+		Caller: w.Caller, Scale: w.Resource.Scale, Audit: !w.Enforced(), DryRun: w.DryRun,
+		Viewed: w.MayShow() && (w.Shown || w.Route.View == policy.ViewAsked),
 		Object: decision.Object{Group: w.Resource.Group, Version: w.Resource.Version, Resource: w.Resource.Resource, Namespace: w.Namespace, Name: w.Name},
 	}
 	if w.Body != nil {

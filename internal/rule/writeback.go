@@ -11,7 +11,8 @@ func (writeBack) reaches(w *Write) bool {
 
 func (writeBack) needs(*Write) []Read { return nil }
 
-func (writeBack) traits() traits { return traits{brief: true} }
+// traits is not brief, since the view must know the workload's owners.
+func (writeBack) traits() traits { return traits{} }
 
 func (writeBack) apply(w *Write, _ Reads, d *draft) error {
 	// An operator that is told 0 would scale to 0 on purpose, and the zero rule lets it.

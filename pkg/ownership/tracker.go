@@ -159,6 +159,14 @@ func (t *Tracker) Path(ctx context.Context, resource schema.GroupVersionResource
 	if err := t.awaitSync(ctx, namespace); err != nil {
 		return nil, err
 	}
+	return t.CountPath(ctx, resource)
+}
+
+// CountPath is Path without the wait for the autoscalers. It does I/O only for a custom resource.
+func (t *Tracker) CountPath(ctx context.Context, resource schema.GroupVersionResource) ([]string, error) {
+	if !mayScale(resource.GroupResource()) {
+		return nil, nil
+	}
 	workload, err := t.scalables.recall(ctx, resource)
 	return workload.path, err
 }

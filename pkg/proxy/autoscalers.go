@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -9,7 +8,6 @@ import (
 
 	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/rule"
-	"replicaguard.io/replicaguard/internal/serve/feeds"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -18,8 +16,8 @@ import (
 // may come before the watch has brought the change, so it is read now, before the caller has its answer.
 func (p *Proxy) refreshAutoscalers(req *http.Request) {
 	x := exchangeOf(req)
-	resource, name := x.resource(), x.info.Name
-	if req.Method == http.MethodGet || !p.tracker.Watches(resource.GroupResource(), x.info.Namespace) || !x.policy.Covers(x.caller) {
+	resource, name := x.Resource(), x.Info.Name
+	if req.Method == http.MethodGet || !p.tracker.Watches(resource.GroupResource(), x.Info.Namespace) || !x.Policy.Covers(x.Caller) {
 		return
 	}
 	if req.Method == http.MethodPost && req.GetBody != nil {
@@ -29,7 +27,7 @@ func (p *Proxy) refreshAutoscalers(req *http.Request) {
 			name = nameIn(create)
 		}
 	}
-	if err := p.tracker.Refresh(req.Context(), resource.GroupResource(), x.info.Namespace, name); err != nil {
+	if err := p.tracker.Refresh(req.Context(), resource.GroupResource(), x.Info.Namespace, name); err != nil {
 		slog.Debug("a caller's change to an autoscaler counts only once the watch brings it", "error", err)
 	}
 }
@@ -47,9 +45,7 @@ func (p *Proxy) trackerOptions() ownership.Options {
 			if modeOf(before) != modeOf(after) {
 				report(Annotated{Workload: objectOf(t), Mode: modeOf(after)})
 			}
-			p.feeds.Changed(feeds.Change{Group: t.Group, Namespace: t.Namespace, Matters: func(ctx context.Context, w *feeds.Watch) bool {
-				return p.showsDifferently(ctx, w, t, before, after)
-			}})
+			p.view.AutoscalerChanged(t, before, after)
 		},
 		Fault: func(subject string, err error) {
 			kind, other := decision.BrokenWatch, decision.MissingRight

@@ -40,7 +40,7 @@ func (x *exchange) bufferForReplay(req *http.Request) error {
 		shares = append(shares, replays)
 	}
 	// What goes to a pod or a service through the server may be a conversation.
-	if req.ContentLength < 0 || req.ContentLength > maxBody || x.info.Subresource == "proxy" || x.hold.Take(req.ContentLength, shares...) == nil {
+	if req.ContentLength < 0 || req.ContentLength > maxBody || x.Info.Subresource == "proxy" || x.hold.Take(req.ContentLength, shares...) == nil {
 		x.hold.Charge(streamCost)
 		return x.bodyErr
 	}

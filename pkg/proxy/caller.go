@@ -59,14 +59,3 @@ func (c *callerCache) callerOf(header http.Header) string {
 	slot.Store(&knownCaller{hash, name})
 	return name
 }
-
-// identityOf returns the headers that say on whose behalf a request is made.
-func identityOf(header http.Header) http.Header {
-	identity := http.Header{}
-	for name, values := range header {
-		if name == "Authorization" || name == "User-Agent" || name == "X-Forwarded-For" || strings.HasPrefix(name, "Impersonate-") {
-			identity[name] = values
-		}
-	}
-	return identity
-}

@@ -3,6 +3,7 @@
 //
 // To follow a guarded write, start at deliver in guard.go. What becomes of a write is decided in
 // internal/rule, which does no I/O. This package does the I/O, and decides nothing.
+// Every reply then passes internal/view.
 //
 // # Trust
 //

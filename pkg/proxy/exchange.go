@@ -11,23 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/serve/budget"
+	"replicaguard.io/replicaguard/internal/view"
 )
 
 // exchange is what is known of one request. It travels in the context, from the handler to the transports.
 type exchange struct {
-	info    *request.RequestInfo
-	started time.Time
+	// Request has the service account that the token claims to be, as NAMESPACE/NAME, and the policy in force.
+	view.Request
 	// control reaches the caller's connection. The ResponseWriter is never wrapped, so flush and hijack work.
 	control *http.ResponseController
 	hold    *budget.Hold
-	// caller is the service account that the token claims to be, as NAMESPACE/NAME, and policy the one in force.
-	caller  string
-	policy  *Policy
 	guarded bool
-	// unnoted is what a dry run would have noted afterwards, so that its reply can be shown with that.
-	unnoted *asked.Entry
+	// watching ends when a watch is to end cleanly.
+	watching context.Context
 	// bodyErr says why the body could not be read. What is left of it must then not be sent.
 	bodyErr error
 	// sent says that a request which changes something may have reached the server.
@@ -43,35 +40,31 @@ func withExchange(memory *budget.Budget, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		// A path that does not parse here does not parse in the server, which will say so.
 		info, _ := requestInfos.NewRequestInfo(req)
-		x := &exchange{info: info, started: time.Now(), control: http.NewResponseController(w), hold: memory.Hold()}
+		x := &exchange{control: http.NewResponseController(w), hold: memory.Hold()}
 		defer x.hold.Close()
-		next.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), exchangeKey{}, x)))
+		x.Request = view.Request{Info: info, Started: time.Now(), Memory: &replyMemory{ctx: req.Context(), exchange: x}}
+		defer x.Memory.Hold(0)
+		ctx := context.WithValue(req.Context(), exchangeKey{}, x)
+		next.ServeHTTP(w, req.WithContext(view.WithRequest(ctx, &x.Request)))
 	})
 }
 
 func exchangeOf(req *http.Request) *exchange { return req.Context().Value(exchangeKey{}).(*exchange) }
 
 func isWatch(req *http.Request, _ *mux.RouteMatch) bool {
-	return req.Method == http.MethodGet && exchangeOf(req).info.Verb == "watch"
+	return req.Method == http.MethodGet && exchangeOf(req).Info.Verb == "watch"
 }
 
 // isUpgrade leaves out writes, on which the server ignores the header: they must not get round the guard by it.
 func isUpgrade(req *http.Request, _ *mux.RouteMatch) bool {
-	return httpguts.HeaderValuesContainsToken(req.Header["Connection"], "Upgrade") && !writesObject(exchangeOf(req).info)
+	return httpguts.HeaderValuesContainsToken(req.Header["Connection"], "Upgrade") && !exchangeOf(req).writesObject()
 }
 
 // writesObject reports whether a request creates or changes an object, its scale or its status.
-func writesObject(info *request.RequestInfo) bool {
-	if !info.IsResourceRequest {
-		return false
-	}
-	if info.Verb == "create" {
+func (x *exchange) writesObject() bool {
+	info := x.Info
+	if info.IsResourceRequest && info.Verb == "create" {
 		return info.Subresource == "" && info.Name == ""
 	}
-	return (info.Verb == "update" || info.Verb == "patch") && info.Name != "" && isWholeObject(info.Subresource)
-}
-
-// isWholeObject reports whether a subresource, or none, carries the object or its scale.
-func isWholeObject(subresource string) bool {
-	return subresource == "" || subresource == "scale" || subresource == "status"
+	return (info.Verb == "update" || info.Verb == "patch") && info.Name != "" && x.IsWholeObject()
 }

@@ -26,12 +26,12 @@ func (p *Proxy) reverseProxy(transport http.RoundTripper, buffers httputil.Buffe
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			x := exchangeOf(r.In)
-			x.caller, x.policy = p.names.callerOf(r.Out.Header), p.options.Policy()
+			x.Caller, x.Policy = p.names.callerOf(r.Out.Header), p.options.Policy()
 			x.awaitBody(r.Out)
 			r.SetURL(p.callers.Server)
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
 			recordPeer(r)
-			if writesObject(x.info) {
+			if x.writesObject() {
 				// The server ignores an upgrade here, and HTTP/2 cannot carry one.
 				r.Out.Header.Del("Connection")
 				r.Out.Header.Del("Upgrade")
@@ -55,6 +55,18 @@ func (p *Proxy) answering(next http.RoundTripper) http.RoundTripper {
 		}
 		p.options.Reporter.Report(exchangeOf(req).answer(resp.StatusCode))
 		return resp, nil
+	})
+}
+
+// unflushed keeps ReverseProxy from flushing each piece of a body of unknown length, which only a stream needs.
+// It uses the length for nothing else.
+func unflushed(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(req *http.Request) (*http.Response, error) {
+		resp, err := next.RoundTrip(req)
+		if accepted(resp) && exchangeOf(req).IsWholeObject() {
+			resp.ContentLength = max(resp.ContentLength, 0)
+		}
+		return resp, err
 	})
 }
 

@@ -14,30 +14,22 @@ import (
 const contentionTimeout = 5 * time.Second
 
 // guard is the transport for every request that is no watch and no upgrade. A write that a route matches
-// goes to deliver, and any reply that a route has a view of is shown as asked.
+// goes to deliver.
 //
 // Errors here take two forms. A *kube.RefusalError is the server's answer, and goes back as it came.
 // Any other is the proxy's own, and answerError makes a Status of it.
 func (p *Proxy) guard(req *http.Request) (resp *http.Response, err error) {
-	viewer, err := p.viewerOf(req)
-	if err != nil {
+	if err := p.awaitSettingsFor(req); err != nil {
 		return nil, err
 	}
 	if w := p.classify(req); w != nil {
 		resp, err = p.deliver(w)
 		w.releaseReads()
-	} else if exchangeOf(req).info.Verb == "list" {
-		resp, err = p.feed(req, roundTripper(p.pass))
 	} else {
 		resp, err = p.pass(req)
 	}
 	if accepted(resp) {
 		p.refreshAutoscalers(req)
-		viewer.show(resp)
-		// ReverseProxy flushes each piece of a body of unknown length, which only a stream needs. It uses the length for nothing else.
-		if info := exchangeOf(req).info; info.IsResourceRequest && isWholeObject(info.Subresource) {
-			resp.ContentLength = max(resp.ContentLength, 0)
-		}
 	}
 	return resp, err
 }
@@ -65,14 +57,16 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		}
 
 		resp, rejected, err := p.forward(w, plan)
-		if rejected != nil {
+		if rejected != nil && !rejected.conflict && plan.Annotates {
+			w.AnnotationRefused = true
+			continue // The write matters more than the annotation.
+		} else if rejected != nil {
 			lost = rejected.after(lost)
 			lost.backOff()
 			continue
 		}
 		if accepted(resp) {
 			p.report(w, plan)
-			p.noteAfterwards(w, plan, resp)
 		}
 		return resp, err
 	}

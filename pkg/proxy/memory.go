@@ -30,8 +30,7 @@ const (
 )
 
 var (
-	largeReads   = budget.Share{Name: "reads", Limit: 4 * largeReadCost}
-	largeReplies = budget.Share{Name: "replies", Limit: 2 * largeReadCost}
+	largeReads = budget.Share{Name: "reads", Limit: 4 * largeReadCost}
 	// replays is for the large bodies of writes that are not guarded.
 	replays = budget.Share{Name: "replays", Limit: 8 << 20}
 )
@@ -175,18 +174,3 @@ func (b *leavingBody) Close() error {
 	b.resume()
 	return b.ReadCloser.Close()
 }
-
-// replyMemory is for the large objects in a reply that is shown as asked.
-type replyMemory struct {
-	ctx  context.Context
-	hold *budget.Hold
-}
-
-func (m replyMemory) Await() (release func(), err error) {
-	if release = m.hold.Await(m.ctx, largeReadCost, largeReplies); release == nil {
-		return nil, errNoRoom
-	}
-	return release, nil
-}
-
-func (m replyMemory) Charge(size int) (release func()) { return m.hold.Charge(int64(size)) }

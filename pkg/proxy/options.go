@@ -11,6 +11,12 @@ type Options struct {
 	Namespaces []string
 	// Policy returns the policy in force. It is called for each request. A policy must not change once it is returned.
 	Policy func() *Policy
+	// OperatorImage returns the image of the one operator that uses the proxy, or "" if that is not known.
+	// Under view: auto, a count that was shown to another image is no longer shown.
+	OperatorImage func() string
+	// Loaded, if set, is closed once Policy and OperatorImage give their first real answers. Until then the proxy
+	// is not ready, and writes wait.
+	Loaded <-chan struct{}
 	// Reporter hears of all that the proxy does.
 	Reporter Reporter
 }
@@ -31,7 +37,7 @@ type (
 	Switch = policy.Switch
 	// Zero is "auto", "operator" or "autoscaler".
 	Zero = policy.Zero
-	// View is "live" or "asked".
+	// View is "auto", "live" or "asked".
 	View = policy.View
 	// Keep holds on to values that another field manager set.
 	Keep = policy.Keep
@@ -59,6 +65,8 @@ type (
 	Released = decision.Released
 	// Annotated gives the replicaguard.io/mode annotation that now applies to a workload.
 	Annotated = decision.Annotated
+	// ViewChanged says that a caller has started, or stopped, being shown its own count.
+	ViewChanged = decision.ViewChanged
 	// Problem is something that a person should fix. It may repeat.
 	Problem = decision.Problem
 	// Resolved says that a Problem has ended.
@@ -75,6 +83,10 @@ type (
 	Outcome = decision.Outcome
 	// Asked is the count that a write would have stored.
 	Asked = decision.Asked
+	// Shown names a caller, a workload and the count that the caller is shown of it.
+	Shown = decision.Shown
+	// ViewReason says why the view started or stopped.
+	ViewReason = decision.ViewReason
 	// ProblemKind sorts problems into a few classes.
 	ProblemKind = decision.ProblemKind
 )

@@ -10,6 +10,7 @@ import (
 	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
+	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
 const (
@@ -128,7 +129,8 @@ func (p *Proxy) recheck(ctx context.Context, s *standing) bool {
 	if s.Kind != decision.BadAnnotation && !rule.Reaches(&w.Write) {
 		return true
 	}
-	if s.Kind == decision.Stuck && (!w.Enforced() || w.stuckOn != nil && (w.Claim == nil || w.View() != nil && *w.stuckOn > 0)) {
+	gainsView := w.MayShow() && (!s.write.MayShow() || w.Route.View != s.write.Route.View)
+	if s.Kind == decision.Stuck && (!w.Enforced() || w.stuckOn != nil && (w.Claim == nil || gainsView && *w.stuckOn > 0)) {
 		return true
 	}
 	if s.tokenExpired {
@@ -137,4 +139,18 @@ func (p *Proxy) recheck(ctx context.Context, s *standing) bool {
 	exists, mayRead, err := p.probe(ctx, w)
 	s.tokenExpired = kube.Refused(err, http.StatusUnauthorized)
 	return err == nil && mayRead && (!exists || s.Kind == decision.MissingRight || s.Kind == decision.Stuck && w.stuckOn != nil && p.hasItsCount(ctx, w))
+}
+
+// hasItsCount reports whether the workload has come to the count that a stuck caller asked for.
+func (p *Proxy) hasItsCount(ctx context.Context, w *write) bool {
+	body, contentType, err := p.callers.As(w.identity).Read(ctx, kube.Call{Path: w.URLPath(w.Live())})
+	if err != nil {
+		return false
+	}
+	live, err := rewrite.ParseObject(contentType, w.Resource, body)
+	if err != nil {
+		return false
+	}
+	count, _ := live.Count(w.CountPath())
+	return count == *w.stuckOn
 }

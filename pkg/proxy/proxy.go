@@ -1,18 +1,18 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync"
 
 	"github.com/gorilla/mux"
-	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/serve/budget"
-	"replicaguard.io/replicaguard/internal/serve/feeds"
 	"replicaguard.io/replicaguard/internal/serve/writeback"
+	"replicaguard.io/replicaguard/internal/view"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
@@ -23,13 +23,9 @@ type Proxy struct {
 	tracker    *ownership.Tracker
 	problems   *problems
 	writeBacks *writeback.Queue
-	feeds      *feeds.Feeds
-	shown      *shownCounts
-	repeats    *repeats
-	// scans bounds the searches for notes that run at once.
-	scans  *semaphore.Weighted
-	memory *budget.Budget
-	names  callerCache
+	view       *view.View
+	memory     *budget.Budget
+	names      callerCache
 	// idle holds the memory of each connection that waits for a request.
 	idle sync.Map
 	// own has the proxy's identity. callers has none, and neither have the transports.
@@ -49,20 +45,32 @@ func New(config *rest.Config, options Options) (*Proxy, error) {
 	if options.Reporter == nil {
 		options.Reporter = silence{}
 	}
+	if options.OperatorImage == nil {
+		options.OperatorImage = func() string { return "" }
+	}
+	if options.Loaded == nil {
+		loaded := make(chan struct{})
+		close(loaded)
+		options.Loaded = loaded
+	}
 	p := &Proxy{
 		options: options, problems: newProblems(options.Reporter), writeBacks: writeback.NewQueue(), memory: budget.New(memoryBudget),
-		feeds: feeds.New(), shown: newShownCounts(), repeats: newRepeats(), scans: semaphore.NewWeighted(maxScans),
 	}
 	p.draining, p.drain = context.WithCancel(context.Background())
 	if err := p.connect(config); err != nil {
 		return nil, err
 	}
+	p.view = view.New(view.Options{
+		Client: p.callers, Tracker: p.tracker, Policy: options.Policy, Reporter: options.Reporter, Locate: p.relocate,
+	})
+	watches := cuttable(p.view.Wrap(roundTripper(p.watch)), p.watches.Window())
+	others := cuttable(unflushed(p.view.Wrap(roundTripper(p.guard))), p.callers.Transport.Window())
 
 	// The server's own spelling of a path must reach it, so the router may not clean or redirect.
 	router := mux.NewRouter().SkipClean(true)
-	router.MatcherFunc(isWatch).Handler(p.reverseProxy(cuttable(roundTripper(p.watch), p.watches.Window()), watchBuffers))
+	router.MatcherFunc(isWatch).Handler(p.endable(p.reverseProxy(watches, watchBuffers)))
 	router.MatcherFunc(isUpgrade).Handler(p.reverseProxy(p.upgrades, bulkBuffers))
-	router.NewRoute().Handler(p.reverseProxy(cuttable(roundTripper(p.guard), p.callers.Transport.Window()), bulkBuffers))
+	router.NewRoute().Handler(p.reverseProxy(others, bulkBuffers))
 	p.Handler = withExchange(p.memory, router)
 	return p, nil
 }
@@ -97,8 +105,7 @@ func (p *Proxy) Run(ctx context.Context) {
 	running.Go(func() { p.tracker.Run(ctx) })
 	running.Go(func() { p.writeBacks.Run(ctx) })
 	running.Go(func() { p.problems.run(ctx, p.recheck) })
-	running.Go(func() { p.feeds.Run(ctx) })
-	running.Go(func() { p.followPolicy(ctx) })
+	running.Go(func() { p.view.Run(ctx) })
 	running.Wait()
 	for _, transport := range []*kube.Transport{p.own.Transport, p.callers.Transport, p.upgrades, p.watches} {
 		transport.CloseIdleConnections()
@@ -106,7 +113,10 @@ func (p *Proxy) Run(ctx context.Context) {
 }
 
 // Ready returns nil once the proxy knows which workloads are autoscaled. It then stays nil.
-func (p *Proxy) Ready() error { return p.tracker.Ready() }
+func (p *Proxy) Ready() error { return cmp.Or(p.tracker.Ready(), p.loaded()) }
+
+// Shown lists the workloads of which the proxy has seen that a caller is shown its own count.
+func (p *Proxy) Shown() []Shown { return p.view.Shown() }
 
 // EndWatches ends every watch, now and from now on, in the way that makes clients resume it elsewhere.
 // Register it with http.Server.RegisterOnShutdown, since Shutdown would wait for them.

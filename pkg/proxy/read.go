@@ -34,14 +34,14 @@ var errNoRoom = errors.New("there is no room for a large object")
 
 // readAll gets what the rules need, with the caller's identity.
 func (p *Proxy) readAll(w *write, needs []rule.Read, from freshness) (rule.Reads, error) {
-	if from == cached && rule.NeedsOnlyTheCount(&w.Write) {
-		if live := p.shown.recall(&w.Write); live != nil {
-			return rule.Reads{w.Live(): {Object: live}}, nil
+	if last := exchangeOf(w.req).LastRead; last != nil && from == cached && rule.NeedsOnlyTheCount(&w.Write) {
+		if last.Version() == w.Body.Against(nil).Text("metadata", "resourceVersion") {
+			return rule.Reads{w.Live(): {Object: last}}, nil
 		}
 	}
 	reads := make(rule.Reads, len(needs))
 	for _, need := range needs {
-		call := kube.Call{Path: pathOf(&w.Write, need), Admit: w.takeRoom}
+		call := kube.Call{Path: w.URLPath(need), Admit: w.takeRoom}
 		if from == cached && need == w.Live() {
 			call.Query = url.Values{"resourceVersion": {"0"}}
 		}
@@ -71,7 +71,7 @@ func (p *Proxy) readAll(w *write, needs []rule.Read, from freshness) (rule.Reads
 // probe asks for the live object, and takes only the status of the answer.
 func (p *Proxy) probe(ctx context.Context, w *write) (exists, mayRead bool, err error) {
 	// A create has no object yet, but the answer still shows whether the token is good.
-	path := pathOf(&w.Write, rule.Read{Name: cmp.Or(w.Name, "-"), Scale: w.Resource.Scale})
+	path := w.URLPath(rule.Read{Name: cmp.Or(w.Name, "-"), Scale: w.Resource.Scale})
 	return p.get(ctx, w, func(client *kube.Client) error {
 		_, _, err := client.Read(ctx, kube.Call{Path: path, Admit: func() error { return errNoRoom }})
 		if errors.Is(err, errNoRoom) {
@@ -114,13 +114,4 @@ func hasNoCount(err error) bool {
 	}
 	_, rest, found := strings.Cut(refusal.Status().Message, "the spec replicas field")
 	return found && strings.HasSuffix(rest, "does not exist")
-}
-
-// readObject is for the reads that no write waits on, of which few run at once.
-func readObject(ctx context.Context, client *kube.Client, w *rule.Write, read rule.Read) (*rewrite.Object, error) {
-	body, contentType, err := client.Read(ctx, kube.Call{Path: pathOf(w, read)})
-	if err != nil {
-		return nil, err
-	}
-	return rewrite.ParseObject(contentType, rewrite.Resource{GroupVersionResource: w.Resource.GroupVersionResource, Scale: read.Scale}, body)
 }

@@ -5,20 +5,22 @@ import (
 	"slices"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/internal/serve/writeback"
+	"replicaguard.io/replicaguard/internal/view"
 )
 
 // verbs bounds what a request can put into a report: for other paths, its verb is whatever method it names.
 var verbs = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
 
 func (x *exchange) answer(code int) Answer {
-	answer := Answer{Verb: "other", Code: code, Guarded: x.guarded, Took: time.Since(x.started)}
-	if slices.Contains(verbs, x.info.Verb) {
-		answer.Verb = x.info.Verb
+	answer := Answer{Verb: "other", Code: code, Guarded: x.guarded, Took: time.Since(x.Started)}
+	if slices.Contains(verbs, x.Info.Verb) {
+		answer.Verb = x.Info.Verb
 	}
 	if code/100 == 2 {
-		answer.Caller, answer.Routed, answer.Viewed = x.caller, x.policy.Covers(x.caller), x.policy.HasView(x.caller)
+		answer.Caller, answer.Routed, answer.Viewed = x.Caller, x.Policy.Covers(x.Caller), x.Policy.HasView(x.Caller)
 	}
 	return answer
 }
@@ -29,11 +31,17 @@ func (p *Proxy) report(w *write, plan rule.Plan) {
 		return
 	}
 	p.problems.record(w, plan.Findings(&w.Write)...)
-	p.noticeStuck(w, plan)
+	if d := plan.Decision; d.Outcome == decision.Kept && len(d.KeptFields) == 0 {
+		w.stuckOn = new(d.Asked.Value)
+	}
+	exchangeOf(w.req).Accepted = &view.Accepted{
+		Write: &w.Write, Plan: plan, IsStuck: p.problems.stands(decision.Stuck, w.StuckSubject()),
+		Report: func(f Finding) { p.problems.record(w, f) },
+	}
 	for _, target := range plan.WriteBacks {
 		kept := w.kept()
 		p.writeBacks.Add(writeback.Job{
-			Rule: target, Kept: plan.Decision, Client: p.callers.As(w.identity), WorkloadPath: pathOf(&w.Write, rule.Read{Name: w.Name}),
+			Rule: target, Kept: plan.Decision, Client: p.callers.As(w.identity), WorkloadPath: w.URLPath(rule.Read{Name: w.Name}),
 			Report: func(f Finding) { p.problems.record(kept, f) },
 			Wanted: func(ctx context.Context) bool {
 				now, err := p.current(ctx, kept)

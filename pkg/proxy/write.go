@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -31,20 +29,22 @@ type write struct {
 // classify returns nil for a request that no route matches, or that writes no object.
 func (p *Proxy) classify(req *http.Request) *write {
 	x := exchangeOf(req)
-	info := x.info
-	if !writesObject(info) || !p.covers(info.Namespace) {
+	info := x.Info
+	if !x.writesObject() || !p.covers(info.Namespace) {
 		return nil
 	}
-	route, matched := x.policy.Match(x.caller, info.Namespace)
+	route, matched := x.Policy.Match(x.Caller, info.Namespace)
 	if !matched {
 		return nil
 	}
 	query := req.URL.Query()
-	w := &write{req: req, identity: identityOf(req.Header), Write: rule.Write{
-		Caller: x.caller, Manager: ownership.ManagerName(query.Get("fieldManager"), req.UserAgent()), Route: route, DryRun: query.Has("dryRun"),
-		Resource: x.resource(), Namespace: info.Namespace, Name: info.Name, Creates: req.Method == http.MethodPost, Status: info.Subresource == "status",
+	w := &write{req: req, identity: kube.IdentityOf(req.Header), Write: rule.Write{
+		Caller: x.Caller, Manager: ownership.ManagerName(query.Get("fieldManager"), req.UserAgent()), Route: route, DryRun: query.Has("dryRun"),
+		Resource: x.Resource(), Namespace: info.Namespace, Name: info.Name, Creates: req.Method == http.MethodPost, Status: info.Subresource == "status",
+		Image: p.options.OperatorImage(), Shown: x.Shown, Released: x.Released,
+		SharesAnnotation: x.Policy.KeepsForManagers(x.Resource().GroupResource(), info.Namespace, info.Name),
 	}}
-	if w.Status && !w.MayNote() {
+	if w.Status && !w.MayAnnotate() {
 		return nil
 	}
 	return w
@@ -66,13 +66,6 @@ func (p *Proxy) locate(ctx context.Context, w *rule.Write) (err error) {
 		return unavailable("cannot tell yet whether an autoscaler targets this workload: %v", err)
 	}
 	return nil
-}
-
-func (x *exchange) resource() rewrite.Resource {
-	return rewrite.Resource{
-		GroupVersionResource: schema.GroupVersionResource{Group: x.info.APIGroup, Version: x.info.APIVersion, Resource: x.info.Resource},
-		Scale:                x.info.Subresource == "scale",
-	}
 }
 
 // inspect finds the autoscaler and, if any rule reaches the write, takes in its body.
@@ -112,15 +105,6 @@ func (p *Proxy) inspect(w *write) error {
 
 func nameIn(create *rewrite.Write) string { return create.Against(nil).Text("metadata", "name") }
 
-// pathOf returns the API path of an object of the written resource, or of its scale.
-func pathOf(w *rule.Write, read rule.Read) string {
-	path := kube.Ref{GroupVersionResource: w.Resource.GroupVersionResource, Namespace: w.Namespace, Name: read.Name}.Path()
-	if read.Scale {
-		path += "/scale"
-	}
-	return path
-}
-
 // kept returns as much of a write as may outlive its request.
 func (w *write) kept() *write {
 	kept := &write{Write: w.Write, identity: w.identity, stuckOn: w.stuckOn}
@@ -129,12 +113,22 @@ func (w *write) kept() *write {
 }
 
 // current returns an earlier write as it would be classified now.
-func (p *Proxy) current(ctx context.Context, earlier *write) (w *write, err error) {
-	w = earlier.kept()
-	var matched bool
-	if w.Route, matched = p.options.Policy().Match(w.Caller, w.Namespace); !matched {
-		w.Route.Mode, w.Claim = policy.Pass, nil
-		return w, nil
+func (p *Proxy) current(ctx context.Context, earlier *write) (*write, error) {
+	w := earlier.kept()
+	return w, p.relocate(ctx, &w.Write)
+}
+
+// relocate fills in the route, the autoscaler and the image that a write would meet now.
+// If not even the route is known, it leaves that as it is.
+func (p *Proxy) relocate(ctx context.Context, w *rule.Write) error {
+	if err := p.awaitLoaded(ctx); err != nil {
+		return err
 	}
-	return w, p.locate(ctx, &w.Write)
+	route, matched := p.options.Policy().Match(w.Caller, w.Namespace)
+	if !matched || !p.covers(w.Namespace) {
+		w.Route, w.Claim = Route{Mode: policy.Pass}, nil
+		return nil
+	}
+	w.Route, w.Image = route, p.options.OperatorImage()
+	return p.locate(ctx, w)
 }

@@ -1,10 +1,11 @@
 package terminal
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // Plain writes out as escapes whatever could move the cursor, start a line or reorder text.
@@ -20,15 +21,5 @@ func Plain(text string) string {
 	return plain.String()
 }
 
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // Command joins words into a line that a POSIX shell reads back as the same words.
-func Command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !shellSafe.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
+func Command(words ...string) string { return text.Command(words...) }

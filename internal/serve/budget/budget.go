@@ -81,14 +81,14 @@ func (h *Hold) Await(ctx context.Context, size int64, shares ...Share) (release 
 }
 
 // Charge is for memory that is in use already, so it is never refused.
-func (h *Hold) Charge(size int64) (release func()) {
+func (h *Hold) Charge(size int64, shares ...Share) (release func()) {
 	h.budget.mu.Lock()
 	defer h.budget.mu.Unlock()
 	if h.ended {
 		return func() {}
 	}
 	h.makeRoom(size)
-	return h.add(&grant{size: size})
+	return h.add(&grant{size, shares})
 }
 
 // Stall says that the request waits for its caller. Until Resume or Close, cut may be called to end it.

@@ -34,19 +34,28 @@ type sighting struct {
 // follow delivers each version of the record until ctx ends. It keeps trying, since the right to it may come later.
 func (k *Keeper) follow(ctx context.Context, sightings chan<- sighting) {
 	opened, complained := false, false
-	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
-		var err error
+	try := func() error {
 		if !opened {
-			err = k.open(ctx)
-			opened = err == nil
+			if err := k.open(ctx); err != nil {
+				return err
+			}
+			opened = true
 		}
-		if opened {
-			err = k.watch(ctx, sightings)
+		return k.watch(ctx, sightings)
+	}
+	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
+		err := try()
+		// A server that is down or starting says nothing of the record, and a switch must count as soon as it is back.
+		if err != nil && k.Client.Ready(ctx) == nil {
+			err = try()
+		} else {
+			err = nil
 		}
 		if err == nil {
 			pause = firstRetry
 		} else if !complained && ctx.Err() == nil {
 			slog.Warn("cannot use the record; guarding goes on, but the mode cannot be switched", "configmap", k.Workload.Record().Name, "error", err)
+			k.Loaded()
 		}
 		complained = err != nil
 		select {
@@ -106,8 +115,10 @@ func (k *Keeper) watch(ctx context.Context, sightings chan<- sighting) error {
 	}
 	defer events.Stop()
 	// Of an object that went while nothing watched, it says nothing.
-	if apierrors.IsNotFound(k.Client.Get(ctx, ref, nil)) {
+	if err := k.Client.Get(ctx, ref, nil); apierrors.IsNotFound(err) {
 		deliver(nil)
+	} else if err != nil {
+		return err
 	}
 	for event := range events.ResultChan() {
 		switch event.Type {

@@ -1,5 +1,5 @@
 // Package keeper keeps a guard's record: it saves the guard's memory there, takes over that of
-// processes that have ended, and follows the mode switches. No request waits for any of it.
+// processes that have ended, and follows the mode switches. Writes wait only for the first read of those.
 package keeper
 
 import (
@@ -41,6 +41,8 @@ type Keeper struct {
 	Reporter *report.Reporter
 	// Switch is given the switches in force, whenever they change.
 	Switch func([]policy.Switch)
+	// Loaded is called once the switches and the operator's image are known, or known to be out of reach. It may repeat.
+	Loaded func()
 
 	seen     sighting
 	switches []policy.Switch
@@ -69,6 +71,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		select {
 		case k.seen = <-sightings:
 			expiry = k.applySwitches()
+			k.Loaded()
 			if k.announce() {
 				saveAfter(0)
 			}

@@ -73,7 +73,8 @@ func (e *events) add(occurred event, now time.Time) {
 	if occurred.object.Kind == "" {
 		return
 	}
-	occurred.message = clip(occurred.message, maxTextLength)
+	// A problem's message may have a command after it.
+	occurred.message = clip(occurred.message, 2*maxTextLength)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s, _ := e.series.Touch(seriesKey{occurred.object, occurred.caller, occurred.reason})

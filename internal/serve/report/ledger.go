@@ -147,9 +147,12 @@ func (l *ledger) decided(d decision.Decision, now time.Time) {
 	before := w.standing()
 	w.Key, w.Kind, w.annotation = key, cmp.Or(d.Object.Kind, w.Kind), d.Autoscaler.Mode
 	w.version, w.uid = strings.Clone(d.Object.Version), cmp.Or(d.Object.UID, w.uid)
-	w.LastWrite, w.Released, w.Autoscaler = now, false, ""
+	// A count is kept for a moment after its autoscaler has gone.
+	w.LastWrite, w.Released = now, d.Outcome != "" && d.Autoscaler.Name == ""
 	if d.Autoscaler.Name != "" {
 		w.Autoscaler = d.Autoscaler.String()
+	} else if !w.Released {
+		w.Autoscaler = ""
 	}
 	tally(&w.Tally, d, now)
 	if d.Corrected() {

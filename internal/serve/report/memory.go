@@ -37,7 +37,15 @@ func (r *Reporter) record() string {
 func (r *Reporter) SetOperatorImage(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.operatorImage = name
 	r.ledger.image = status.Image{Name: name, Since: r.ledger.processes[0].Started}
+}
+
+// OperatorImage returns what SetOperatorImage was given.
+func (r *Reporter) OperatorImage() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.operatorImage
 }
 
 // Memory returns what is to outlive the process, as it would be after Inherit(earlier...).

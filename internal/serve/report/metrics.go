@@ -28,7 +28,7 @@ var problemKinds = []decision.ProblemKind{
 // metrics name no workload but a stuck one, since anyone who can reach the pod may read them.
 type metrics struct {
 	registry                                  *prometheus.Registry
-	requests, routed, writes                  *prometheus.CounterVec
+	requests, routed, writes, viewChanges     *prometheus.CounterVec
 	corrections, writeBacks, problems, events *prometheus.CounterVec
 	guardedWrites                             prometheus.Histogram
 
@@ -54,6 +54,7 @@ func newMetrics(options Options, activeProblems func() []problem, record func() 
 		writes:      counter("replicaguard_writes_total", "Accepted writes that an autoscaler or a rule had a say in, by what became of spec.replicas.", "caller", "mode", "outcome"),
 		corrections: counter("replicaguard_corrections_total", "Writes that were corrected, or in audit mode would have been.", "caller", "mode"),
 		writeBacks:  counter("replicaguard_write_backs_total", "Kept counts that were copied into a workload's owner.", "caller"),
+		viewChanges: counter("replicaguard_view_changes_total", "Starts and stops of showing a caller its own count.", "caller", "change", "reason"),
 		problems:    counter("replicaguard_problems_total", "Times that a problem was seen.", "kind"),
 		events:      counter("replicaguard_event_writes_total", "Writes of Events to the API server.", "result"),
 		guardedWrites: with.NewHistogram(prometheus.HistogramOpts{

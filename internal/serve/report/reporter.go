@@ -28,6 +28,10 @@ type Options struct {
 	Ready func() bool
 	// AutoscalerOf says what has become of a workload that only an earlier process saw.
 	AutoscalerOf func(decision.Object) (decision.Autoscaler, bool)
+	// Shown lists the workloads of which a caller is shown its own count.
+	Shown func() []decision.Shown
+	// Command returns the command that gives a caller's route a setting.
+	Command func(setting string) string
 	// Certificate returns the serving certificate, whose expiry is a metric.
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// DroppedLines counts the lines that the log could not take.
@@ -46,6 +50,8 @@ type Reporter struct {
 	mu       sync.Mutex
 	ledger   *ledger
 	problems problems
+	// operatorImage is this process's own. The ledger may have another's.
+	operatorImage string
 	// switches were in force at the last change of the policy.
 	switches []policy.Switch
 }
@@ -59,6 +65,12 @@ func New(options Options) *Reporter {
 	}
 	if options.Ready == nil {
 		options.Ready = func() bool { return true }
+	}
+	if options.Shown == nil {
+		options.Shown = func() []decision.Shown { return nil }
+	}
+	if options.Command == nil {
+		options.Command = func(string) string { return "replicaguard install" }
 	}
 	r := &Reporter{options: options, now: time.Now, problems: newProblems(), changed: make(chan struct{}, 1)}
 	r.ledger = newLedger(time.Now(), r.watches, r.noteChange)
@@ -98,6 +110,8 @@ func (r *Reporter) Report(finding decision.Finding) {
 		r.Released(f.Workload, f.By)
 	case decision.Annotated:
 		r.annotated(f)
+	case decision.ViewChanged:
+		r.viewChanged(f)
 	case decision.Problem:
 		r.Raise(f)
 	case decision.Resolved:
@@ -170,6 +184,9 @@ func (r *Reporter) Released(workload decision.Object, by decision.Autoscaler) {
 // Raise records a problem. It is logged when it is new, and then at most every few minutes.
 func (r *Reporter) Raise(problem decision.Problem) {
 	problem.Subject, problem.Message = clip(problem.Subject, maxTextLength), clip(problem.Message, maxTextLength)
+	if problem.Setting != "" {
+		problem.Message += ". To set " + problem.Setting + " on its route, run: " + r.options.Command(problem.Setting)
+	}
 	r.metrics.problems.WithLabelValues(string(problem.Kind)).Inc()
 	r.mu.Lock()
 	news := r.problems.raise(problem, r.now())

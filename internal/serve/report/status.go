@@ -42,6 +42,7 @@ func (r *Reporter) snapshot(period time.Duration) status.Status {
 	s := r.ledger.memory(r.now())
 	r.ledger.addPresent(&s, p)
 	r.mu.Unlock()
+	addShown(&s, r.options.Shown())
 	s.Version, s.Ready, s.Problems, s.Switches = r.options.Version, r.options.Ready(), []status.Problem{}, p.Switches
 	for _, p := range r.activeProblems() {
 		s.Problems = append(s.Problems, p.Problem)

@@ -10,7 +10,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -40,6 +42,8 @@ const (
 	maxHeaderBytes = 128 << 10
 	// Each connection keeps a buffer as large as the largest frame that it has read.
 	frameSize = 16 << 10
+	// softMemoryLimit keeps garbage from taking a busy guard past its pod's default limit of 256 MiB.
+	softMemoryLimit = 160 << 20
 )
 
 // server is all that runs in one serve process.
@@ -58,6 +62,9 @@ type server struct {
 func Run(ctx context.Context, options Options, logTo io.Writer) (err error) {
 	// Else a write to a closed standard error would end the process.
 	signal.Ignore(syscall.SIGPIPE)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	s := server{logWriter: newLogWriter(logTo)}
 	defer s.logWriter.flush()
 	if s.log, err = setUpLog(s.logWriter, options.LogLevel, options.LogFormat); err != nil {
@@ -119,24 +126,37 @@ func (s *server) build(options Options, config *rest.Config, listen, admin net.A
 	if s.credentials, err = credentials.Prepare(options.Credentials, listen.String(), config); err != nil {
 		return err
 	}
+	workload, err := options.recordedWorkload()
+	if err != nil {
+		return err
+	}
 	s.reporter = report.New(report.Options{
 		Log: s.log, Version: version.Get().Version, Policy: s.policy.Load, Certificate: s.credentials.GetCertificate,
 		Client:       own,
 		DroppedLines: s.logWriter.dropped.Load,
 		Ready:        func() bool { return s.proxy.Ready() == nil },
 		AutoscalerOf: func(workload proxy.Object) (proxy.Autoscaler, bool) { return s.proxy.AutoscalerOf(workload) },
+		Shown:        func() []proxy.Shown { return s.proxy.Shown() },
+		Command: func(setting string) string {
+			return deployment{options, workload, s.reporter.OperatorImage() != ""}.command(setting)
+		},
 	})
-	workload, err := options.recordedWorkload()
-	if err != nil {
-		return err
+	proxyOptions := proxy.Options{
+		Namespaces: options.Namespaces, Policy: s.policy.Load, OperatorImage: s.reporter.OperatorImage, Reporter: s.reporter,
 	}
 	if workload.Name != "" {
-		s.keeper = &keeper.Keeper{Client: own, Workload: workload, Address: admin.String(), Reporter: s.reporter, Switch: func(switches []policy.Switch) {
-			s.policy.setSwitches(switches)
-			s.reporter.PolicyChanged()
-		}}
+		loaded := make(chan struct{})
+		proxyOptions.Loaded = loaded
+		s.keeper = &keeper.Keeper{
+			Client: own, Workload: workload, Address: admin.String(), Reporter: s.reporter,
+			Loaded: sync.OnceFunc(func() { close(loaded) }),
+			Switch: func(switches []policy.Switch) {
+				s.policy.setSwitches(switches)
+				s.reporter.PolicyChanged()
+			},
+		}
 	}
-	s.proxy, err = proxy.New(config, proxy.Options{Namespaces: options.Namespaces, Policy: s.policy.Load, Reporter: s.reporter})
+	s.proxy, err = proxy.New(config, proxyOptions)
 	return err
 }
 

@@ -142,3 +142,7 @@ func (s *scene) define(t *testing.T, k kind, specSchema string) kind {
 	})
 	return k
 }
+
+func withCommand(manifest string, size int) string {
+	return strings.Replace(manifest, `"image"`, `"command":["`+strings.Repeat("x", size)+`"],"image"`, 1)
+}

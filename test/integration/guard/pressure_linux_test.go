@@ -115,10 +115,6 @@ func TestThousandsOfStalledBodies(t *testing.T) {
 	}
 }
 
-func withCommand(manifest string, size int) string {
-	return strings.Replace(manifest, `"image"`, `"command":["`+strings.Repeat("x", size)+`"],"image"`, 1)
-}
-
 func TestManyPatchesAtOnceToALargeWorkload(t *testing.T) {
 	s := newScene(t)
 	s.autoscale(t, deployment)

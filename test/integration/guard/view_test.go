@@ -44,6 +44,11 @@ func assertShown(t assert.TestingT, object reply, count int, about ...any) {
 	assert.NotContains(t, object.body, asked.Key, about...)
 }
 
+func (s *scene) awaitShown(t *testing.T, count int) {
+	t.Helper()
+	eventually(t, func(t *assert.CollectT) { assertShown(t, s.guarded.get(t, s.path(deployment)), count) })
+}
+
 func noteOf(object reply) string { return object.text(asked.Path...) }
 
 func TestOnlyTheCallerIsShownWhatItAsked(t *testing.T) {
@@ -68,11 +73,11 @@ func TestOnlyTheCallerIsShownWhatItAsked(t *testing.T) {
 	assert.Equal(t, scaled, deployment.countIn(other.get(t, s.path(deployment))))
 	assert.Equal(t, trueCounters, other.get(t, s.path(deployment)).value("status"))
 
-	t.Log("a second replica shows the same, and one without the view the truth")
+	assert.Equal(t, truth.body, other.get(t, s.path(deployment)).body)
+
+	t.Log("a second replica shows the same")
 	s.start(t, "--view", "asked")
 	assert.Equal(t, shown.body, s.guarded.get(t, s.path(deployment)).body)
-	s.start(t)
-	assert.Equal(t, truth.body, s.guarded.get(t, s.path(deployment)).body)
 }
 
 // askingFor holds one write of each kind that states a count.
@@ -170,7 +175,7 @@ func TestWritingBackWhatWasShownStoresNothingFalse(t *testing.T) {
 	s.resetViewed(t, deployment)
 	cached := shown()
 	s.guarded.must(t, s.hpaPath("deployments"), remove)
-	s.guarded.must(t, s.path(deployment)+"/status", put(asJSON, cached))
+	assert.Equal(t, http.StatusConflict, s.guarded.send(t, s.path(deployment)+"/status", put(asJSON, cached)).code)
 	assert.Equal(t, trueCounters, s.stored(t, deployment).value("status"))
 }
 
@@ -198,7 +203,7 @@ func TestAJSONPatchTestsWhatWasShown(t *testing.T) {
 func TestAWorkloadThatSomeoneSetTo0IsSeenAndBroughtBack(t *testing.T) {
 	s := viewedScene(t)
 	s.scale(t, deployment, 0)
-	assertShown(t, s.guarded.get(t, s.path(deployment)), 0)
+	s.awaitShown(t, 0)
 	s.guarded.must(t, s.path(deployment), put(asJSON, deployment.original("2")))
 	assert.Equal(t, 2, s.count(t, deployment))
 }
@@ -255,7 +260,13 @@ func TestWriteBackWinsOverTheView(t *testing.T) {
 	s.awaitOwner(t, scaled)
 }
 
-func TestAPutOfTheVersionThatWasShownNeedsNoRead(t *testing.T) {
+func TestAPutOfTheVersionJustReadNeedsNoRead(t *testing.T) {
+	for view, count := range map[string]int{"auto": scaled, "asked": 2} {
+		t.Run(view, func(t *testing.T) { putTheVersionJustRead(t, view, count) })
+	}
+}
+
+func putTheVersionJustRead(t *testing.T, view string, count int) {
 	s := newScene(t)
 	s.autoscale(t, deployment)
 	var reads atomic.Int64
@@ -264,14 +275,14 @@ func TestAPutOfTheVersionThatWasShownNeedsNoRead(t *testing.T) {
 			reads.Add(1)
 		}
 		server.ServeHTTP(w, r)
-	}, "--view", "asked")
+	}, "--view", view)
 	s.resetViewed(t, deployment)
 	shown := s.guarded.get(t, s.path(deployment))
 	reads.Store(0)
 
 	for _, label := range []string{"one", "two"} {
 		shown = s.guarded.must(t, s.path(deployment), put(asJSON, withVersion(strings.Replace(deployment.manifest("2"), "landed", label, 1), shown.version())))
-		assertShown(t, shown, 2)
+		assertShown(t, shown, count)
 		assert.Equal(t, scaled, s.count(t, deployment))
 	}
 	assert.Zero(t, reads.Load())

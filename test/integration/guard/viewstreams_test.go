@@ -1,24 +1,21 @@
 package guard
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/websocket"
 	appsv1 "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedapps "k8s.io/client-go/kubernetes/typed/apps/v1"
@@ -129,8 +126,7 @@ func TestTablesAndMetadataPassTheView(t *testing.T) {
 	assert.Empty(t, s.status(t).Problems)
 }
 
-func TestAWatchOverWebSocketIsShownAndLetGo(t *testing.T) {
-	// A scene each: a new autoscaler may let go of a watch that opens just after it.
+func TestAWatchOverWebSocketIsShown(t *testing.T) {
 	for name, accept := range map[string]string{"JSON": asJSON, "protobuf": asProtobuf} {
 		t.Run(name, func(t *testing.T) { watchOverWebSocket(t, accept) })
 	}
@@ -165,133 +161,133 @@ func watchOverWebSocket(t *testing.T, accept string) {
 	shown := decode(next()).(*appsv1.Deployment)
 	assertShownTyped(t, shown, accept)
 
-	s.admin.must(t, s.hpaPath("deployments"), remove)
-	assert.EqualValues(t, http.StatusGone, decode(next()).(*metav1.Status).Code)
-	_, err := next()
-	assert.ErrorIs(t, err, io.EOF)
-	assert.EqualValues(t, http.StatusGone, decode(open("&resourceVersion="+shown.ResourceVersion)()).(*metav1.Status).Code)
-}
-
-// cache is an informer of the scene's Deployments, through the proxy.
-type cache struct{ count func() int }
-
-func (s *scene) startCache(t *testing.T) *cache {
-	c, config := &cache{}, s.proxy.Route(s.account.Config)
-	factory := informers.NewSharedInformerFactoryWithOptions(kubernetes.NewForConfigOrDie(config), 0, informers.WithNamespace(s.namespace))
-	lister := factory.Apps().V1().Deployments().Lister().Deployments(s.namespace)
-	ctx, stop := context.WithCancel(t.Context())
-	factory.Start(ctx.Done())
-	t.Cleanup(func() {
-		stop()
-		factory.Shutdown()
-	})
-	c.count = func() int {
-		if web, err := lister.Get("web"); err == nil {
-			return int(*web.Spec.Replicas)
-		}
-		return -1
+	s.annotateMode(t, "pass")
+	for _, next := range []func() (metav1.WatchEvent, error){next, open("&resourceVersion=" + shown.ResourceVersion)} {
+		assert.EqualValues(t, scaled, *decode(next()).(*appsv1.Deployment).Spec.Replicas)
 	}
-	return c
 }
 
-func (c *cache) await(t *testing.T, want int) {
+// assertWatchesFrom checks that a watch through the proxy starts at a version, and brings the next change.
+func (s *scene) assertWatchesFrom(t *testing.T, version string, shown int32) {
 	t.Helper()
-	eventually(t, func(t *assert.CollectT) { assert.Equal(t, want, c.count()) })
-}
-
-func TestACacheSeesTheTruthAgainWithNoRestart(t *testing.T) {
-	type change func(t *testing.T, s *scene, policy string)
-	route := func(route string) change {
-		return func(t *testing.T, _ *scene, policy string) { writePolicy(t, policy, route) }
-	}
-	for name, c := range map[string]struct{ letGo, takeUp change }{
-		"the autoscaler goes": {
-			func(t *testing.T, s *scene, _ string) { s.admin.must(t, s.hpaPath("deployments"), remove) },
-			func(t *testing.T, s *scene, _ string) { s.autoscale(t, deployment) },
-		},
-		"it is annotated": {
-			func(t *testing.T, s *scene, _ string) { s.annotateMode(t, "pass") }, func(t *testing.T, s *scene, _ string) { s.annotateMode(t, "enforce") },
-		},
-		"the view is turned off": {route(`{}`), route(`{view: asked}`)},
-		"the mode is audit":      {route(`{view: asked, mode: audit}`), route(`{view: asked}`)},
-		"no route matches":       {route(`{serviceAccounts: [a/b], view: asked}`), route(`{view: asked}`)},
-	} {
-		for _, when := range []string{"while it runs", "while it is down"} {
-			t.Run(name+" "+when, func(t *testing.T) {
-				s := newScene(t)
-				s.autoscale(t, deployment)
-				policy := s.startRoute(t, `{view: asked}`)
-				s.resetViewed(t, deployment)
-				informer := s.startCache(t)
-				informer.await(t, 2)
-				// An informer whose watch ends at once, with no event, lists again of its own accord.
-				s.guarded.must(t, s.path(deployment), scaleTo(3))
-				informer.await(t, 3)
-
-				if when == "while it is down" {
-					require.NoError(t, s.proxy.Stop())
-					c.letGo(t, s, policy)
-					require.NoError(t, s.proxy.Start(t.Context()))
-					informer.await(t, scaled)
-					return
-				}
-				c.letGo(t, s, policy)
-				informer.await(t, scaled)
-				c.takeUp(t, s, policy)
-				informer.await(t, 3)
-			})
-		}
-	}
-}
-
-func TestOnlyAChangeThatShowsEndsAWatch(t *testing.T) {
-	s := viewedScene(t)
-	client := s.deploymentsAccepting(asProtobuf)
-	list, err := client.List(t.Context(), metav1.ListOptions{})
-	require.NoError(t, err)
-	resume := func() watch.Interface {
-		watcher, err := client.Watch(t.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
-		require.NoError(t, err)
-		t.Cleanup(watcher.Stop)
-		return watcher
-	}
-	watcher := resume()
-
-	s.guarded.must(t, hpaKind.collection(s.namespace), post(hpa("other", "apps/v1", "Deployment", "other")))
-	s.guarded.must(t, s.hpaPath("deployments"), patch(asMerge, `{"metadata":{"annotations":{"replicaguard.io/mode":"enforce"}}}`))
-	for i := range 20 {
-		s.admin.must(t, s.path(deployment), patch(asMerge, fmt.Sprintf(`{"spec":{"minReadySeconds":%d}}`, i+1)))
-		require.Equal(t, watch.Modified, nextChange(watcher).Type)
-	}
-
-	s.admin.must(t, s.hpaPath("deployments"), remove)
-	assert.True(t, apierrors.IsResourceExpired(apierrors.FromObject(nextChange(watcher).Object)), "so that it resumes on no other replica either")
-	assert.Empty(t, nextChange(watcher).Type, "it ends")
-	assert.True(t, apierrors.IsResourceExpired(apierrors.FromObject(nextChange(resume()).Object)))
-
-	t.Log("a list from the server's cache is then fresh enough to watch from")
-	list, err = client.List(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	require.NoError(t, err)
-	watcher = resume()
-	s.scale(t, deployment, 6)
-	assert.Equal(t, watch.Modified, nextChange(watcher).Type)
-}
-
-func TestWithoutNotesAWatchResumesOnANewProxy(t *testing.T) {
-	s := scaledScene(t, newScene(t))
-	version := s.stored(t, deployment).version()
-	s.scale(t, deployment, 6)
-	s.start(t)
-	watcher, err := s.deploymentsAccepting(asJSON).Watch(t.Context(), metav1.ListOptions{ResourceVersion: version})
+	watcher, err := s.deploymentsAccepting(asProtobuf).Watch(t.Context(), metav1.ListOptions{ResourceVersion: version})
 	require.NoError(t, err)
 	defer watcher.Stop()
-	assert.Equal(t, watch.Modified, nextChange(watcher).Type)
+	s.admin.must(t, s.path(deployment), patch(asMerge, fmt.Sprintf(`{"metadata":{"labels":{"after":%q}}}`, "v"+version)))
+	event := nextChange(watcher)
+	require.Equal(t, watch.Modified, event.Type, "%v", event.Object)
+	assert.Equal(t, shown, *event.Object.(*appsv1.Deployment).Spec.Replicas)
 }
 
-func TestAListBesideAnInformerDoesNotVouchForItsCache(t *testing.T) {
+func TestAWatchStartsFromAnyVersionThatTheServerTakes(t *testing.T) {
 	s := viewedScene(t)
-	version := s.guarded.get(t, deployment.collection(s.namespace)).version()
-	s.start(t)
-	s.guarded.get(t, deployment.collection(s.namespace))
-	assert.Contains(t, s.guarded.get(t, deployment.collection(s.namespace)+"?watch=1&timeoutSeconds=5&resourceVersion="+version).body, `"code":410`)
+	// Other writes take the cluster's version past the Deployment's.
+	otherHPA := func(name string) {
+		s.admin.must(t, hpaKind.collection(s.namespace), post(hpa(name, "apps/v1", "Deployment", name)))
+	}
+	otherHPA("a")
+	s.assertWatchesFrom(t, s.guarded.get(t, s.path(deployment)).version(), 2)
+
+	listed := s.guarded.get(t, deployment.collection(s.namespace)).version()
+	otherHPA("b")
+	s.assertWatchesFrom(t, listed, 2)
+
+	t.Log("and on a new guard, for a Deployment with no autoscaler")
+	s.guarded.must(t, s.hpaPath("deployments"), remove)
+	version := s.guarded.get(t, s.path(deployment)).version()
+	otherHPA("c")
+	s.start(t, "--view", "asked")
+	s.assertWatchesFrom(t, version, scaled)
+}
+
+func TestWatchesWorkAfterEtcdIsRestored(t *testing.T) {
+	t.Parallel()
+	s := sceneOn(t, ownCluster(t))
+	s.autoscale(t, deployment)
+	s.start(t, "--view", "asked")
+	s.resetViewed(t, deployment)
+	require.NoError(t, s.cluster.BackUp(t.Context()))
+	for count := range 200 {
+		s.scale(t, deployment, scaled+count)
+	}
+	listed := func() (version int) {
+		eventually(t, func(t *assert.CollectT) {
+			_, err := fmt.Sscan(s.guarded.get(t, deployment.collection(s.namespace)+"?resourceVersion=0").version(), &version)
+			assert.NoError(t, err)
+		})
+		return version
+	}
+	before := listed()
+
+	require.NoError(t, s.cluster.Restore(t.Context()))
+
+	after := listed()
+	require.Less(t, after, before)
+	s.assertWatchesFrom(t, fmt.Sprint(after), 2)
+}
+
+func TestReadsNeedNoListOfAutoscalersOrWorkloads(t *testing.T) {
+	s := viewedScene(t)
+	version := s.stored(t, deployment).version()
+	var lists, compressed atomic.Int64
+	intercept := func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, hpaKind.Resource) {
+			refuse(w, http.StatusInternalServerError)
+			return
+		}
+		server.ServeHTTP(w, r)
+		if strings.HasSuffix(r.URL.Path, deployment.Resource) && !r.URL.Query().Has("watch") {
+			lists.Add(1)
+			if w.Header().Get("Content-Encoding") == "gzip" {
+				compressed.Add(1)
+			}
+		}
+	}
+
+	t.Log("while the list of HPAs fails")
+	s.startBehind(t, intercept, "--view", "asked")
+	s.assertWatchesFrom(t, version, 2)
+	assert.Zero(t, lists.Load(), "for a watch that resumes")
+	assertShown(t, s.guarded.get(t, s.path(deployment)), 2)
+	assertShown(t, s.guarded.get(t, s.path(deployment)+"/scale"), 2)
+	s.admin.must(t, deployment.collection(s.namespace), post(strings.Replace(withCommand(deployment.original("1"), 200<<10), `"web"`, `"large"`, 1)))
+	assert.NotContains(t, s.guarded.get(t, deployment.collection(s.namespace)).body, asked.Key)
+	eventually(t, func(t *assert.CollectT) { assert.EqualValues(t, 1, compressed.Load()) })
+
+	for _, mode := range []string{"pass", "audit"} {
+		s.startBehind(t, intercept, "--view", "asked", "--mode", mode)
+		s.guarded.get(t, deployment.collection(s.namespace))
+		s.awaitShown(t, scaled)
+	}
+}
+
+func TestChangingViewResourcesEndsThoseWatches(t *testing.T) {
+	const named = `{view: asked, viewResources: [deployments.apps, statefulsets.apps]}`
+	s := newScene(t)
+	s.autoscale(t, statefulSet)
+	policy := s.startRoute(t, named)
+	s.resetViewed(t, statefulSet)
+	s.resetViewed(t, deployment)
+	config := s.proxy.Route(s.account.Config)
+	assertEnds := func(route string) {
+		from := metav1.ListOptions{ResourceVersion: s.admin.get(t, statefulSet.collection(s.namespace)).version()}
+		watcher, err := kubernetes.NewForConfigOrDie(config).AppsV1().StatefulSets(s.namespace).Watch(t.Context(), from)
+		require.NoError(t, err)
+		defer watcher.Stop()
+		writePolicy(t, policy, route)
+		for event := range watcher.ResultChan() {
+			require.NotEqual(t, watch.Error, event.Type)
+		}
+	}
+	others, err := s.deploymentsAccepting(asJSON).Watch(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	defer others.Stop()
+	require.Equal(t, watch.Added, nextChange(others).Type)
+
+	assertEnds(`{view: asked}`)
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, statefulSet))) })
+	assertEnds(named)
+
+	s.scale(t, deployment, 6)
+	assert.Equal(t, watch.Modified, nextChange(others).Type, "a watch of Deployments goes on")
 }

@@ -3,6 +3,7 @@ package rule
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,9 +49,42 @@ func TestNote(t *testing.T) {
 			}
 			w, p := c.plan(t)
 			assert.Equal(t, c.want, string(p.Body))
-			assert.Equal(t, c.followUp, *cmp.Or(p.Unnoted, &asked.Entry{Replicas: new(int64)}).Replicas)
+			assert.Equal(t, c.followUp, cmp.Or(p.PendingEntry, &asked.Entry{}).Replicas)
 			assert.Empty(t, problems(w, p))
 		})
+	}
+}
+
+func TestWhatTheDefaultViewStores(t *testing.T) {
+	const template = `"template":{}`
+	surging := strings.Replace(notedJSON, `"replicas":5,"ready`, `"replicas":6,"ready`, 1)
+	for name, c := range map[string]struct {
+		scene
+		// shown is the count in the annotation afterwards.
+		shown int64
+		omits bool
+	}{
+		"a corrected PUT":          {scene: scene{body: `{"spec":{"replicas":2}}`, objects: live(liveJSON)}},
+		"a corrected scale":        {scene: scene{body: `{"spec":{"replicas":2}}`, objects: live(liveJSON), resource: scales}, shown: 2},
+		"a scale that agrees":      {scene: scene{body: `{"spec":{"replicas":5}}`, objects: live(liveJSON), resource: scales}},
+		"a later count":            {scene: scene{body: `{"spec":{"replicas":3}}`}, shown: 3},
+		"a later count in a surge": {scene: scene{body: `{"spec":{"replicas":4}}`, objects: live(surging)}, shown: 4},
+		"a copy of the surge":      {scene: scene{body: `{"spec":{"replicas":3}}`, objects: live(surging)}, shown: 2},
+		"a PUT of 0":               {scene: scene{body: `{"spec":{"replicas":0}}`}},
+		"a patch of 0":             {scene: scene{body: `{"spec":{"replicas":0}}`, contentType: asMerge}},
+		"a PUT with no count":      {scene: scene{body: `{"spec":{` + template + `}}`}, shown: 2, omits: true},
+		"an apply with no count":   {scene: scene{body: `{"spec":{` + template + `}}`, contentType: asApply}, shown: 2, omits: true},
+		"an apply of a label":      {scene: scene{body: `{"metadata":{"labels":{}}}`, contentType: asApply}, shown: 2},
+		"no count under asked":     {scene: scene{body: `{"spec":{` + template + `}}`, route: "view: asked"}, shown: 2},
+	} {
+		c.autoscaler = anHPA
+		if c.objects == nil {
+			c.objects = live(notedJSON)
+		}
+		w, p := c.plan(t)
+		assert.Equal(t, c.shown, cmp.Or(p.PendingEntry, &asked.Entry{Replicas: p.ShownAfter}).Replicas, name)
+		assert.Equal(t, c.omits, p.OmitsCount, name)
+		assert.Empty(t, problems(w, p), name)
 	}
 }
 
@@ -59,12 +93,11 @@ func TestCounters(t *testing.T) {
 		autoscaled   bool
 		status, want string
 	}{
-		"what was shown":                    {true, `{"replicas":2,"readyReplicas":1}`, `{"replicas":5,"readyReplicas":4}`},
-		"what was shown earlier":            {true, `{"readyReplicas":2}`, `{"readyReplicas":4}`},
-		"a counter that it drops":           {true, `{"readyReplicas":null}`, `{"readyReplicas":4}`},
-		"other fields":                      {true, `{"collisionCount":1}`, `{"collisionCount":1}`},
-		"what was shown until a moment ago": {false, `{"replicas":2}`, `{"replicas":5}`},
-		"its own, with no autoscaler":       {false, `{"replicas":3}`, `{"replicas":3}`},
+		"what was shown":          {true, `{"replicas":2,"readyReplicas":1}`, `{"replicas":5,"readyReplicas":4}`},
+		"what was shown earlier":  {true, `{"readyReplicas":2}`, `{"readyReplicas":4}`},
+		"a counter that it drops": {true, `{"readyReplicas":null}`, `{"readyReplicas":4}`},
+		"other fields":            {true, `{"collisionCount":1}`, `{"collisionCount":1}`},
+		"while a stop waits":      {false, `{"replicas":2}`, `{"replicas":5}`},
 	} {
 		s := scene{route: "view: asked", status: true, contentType: asMerge, body: `{"status":` + c.status + `}`, objects: live(notedJSON)}
 		if c.autoscaled {

@@ -1,0 +1,153 @@
+package rule
+
+import (
+	"errors"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/pkg/ownership"
+	"replicaguard.io/replicaguard/pkg/rewrite"
+)
+
+var errAnnotationRefused = errors.New("the API server refuses it with the annotation " + asked.Key +
+	", so that was left out; make room in the 256 KiB for annotations, or let admission allow this one")
+
+// annotation stores on the object what the caller asks for: its count if it is shown that, and the values that
+// the rules before it have found. Through any other write it carries the annotation forward, which the caller
+// would drop.
+type annotation struct{}
+
+func (annotation) reaches(w *Write) bool {
+	return w.MayShow() || w.Enforced() && (w.notesValues() || w.SharesAnnotation && !w.Creates && !w.Resource.Scale)
+}
+
+func (annotation) needs(w *Write) []Read {
+	mayAsk := w.CountPath() != nil && w.Body.Reaches(w.CountPath()) || w.notesValues() && !w.Status && !w.Resource.Scale
+	if w.Creates || !mayAsk && !w.Body.Reaches(asked.Path) && !w.Body.Reads(nil) {
+		return nil
+	}
+	return []Read{w.Live(), w.Workload()}
+}
+
+func (annotation) traits() traits { return traits{status: true, brief: true, optional: true} }
+
+func (annotation) apply(w *Write, reads Reads, d *draft) error {
+	live, workload := reads[w.Live()].Object, reads[w.Workload()].Object
+	if (live == nil || workload == nil) && (w.Resource.Scale || !w.Body.CanCreate()) {
+		return nil
+	}
+	followCount(w, workload, d)
+	var old string
+	if workload != nil {
+		old = workload.Text(asked.Path...)
+	}
+	// Only a new request changes the annotation: operators that watch their workloads loop on one that keeps changing.
+	next := old
+	if !d.wishes.Equal(w.Subject().Read(workload)) {
+		next = w.Subject().Text(workload, d.wishes, d.edit.Text("metadata", "generateName"))
+	}
+	// A merge patch that needs no change here leaves the annotation alone, and one that needs a change is pinned by it.
+	d.anyVersion = old == "" && next == "" || w.Body.CanStrip() && !w.Body.Declares()
+	if w.AnnotationRefused {
+		d.shortfall = errAnnotationRefused
+		return nil
+	}
+	// A Scale has no annotations, an apply would conflict with whichever write set the old one,
+	// and only a PUT removes it by leaving it out.
+	cannotRemove := next == "" && d.edit.Text(asked.Path...) != ""
+	if next != old && (w.Resource.Scale || w.Body.Declares() && old != "" || cannotRemove) {
+		d.PendingEntry, next = new(d.wishes), old
+	} else {
+		d.ShownAfter = d.wishes.Replicas
+	}
+	if next != "" && !w.Resource.Scale && (next != old || !appliesWithoutAnnotation(w, workload, d.edit)) {
+		d.Annotates = d.edit.EnsureText(next, asked.Path...)
+		d.RestoresAnnotation = d.Annotates && next == old && !hidesAnnotation(w, workload)
+	}
+	return nil
+}
+
+func hidesAnnotation(w *Write, workload *rewrite.Object) bool {
+	return w.Route.NamesViewResource(w.Resource.GroupResource()) && w.Subject().HasEntry(workload)
+}
+
+// appliesWithoutAnnotation reports whether the write is an apply that leaves the annotation alone by leaving it
+// out. Were it put in, the apply would take a share in it, which a PUT of what the view showed would take away
+// again, for ever.
+func appliesWithoutAnnotation(w *Write, workload *rewrite.Object, edit *rewrite.Edit) bool {
+	if !w.Body.Declares() || edit.States(asked.Path) {
+		return false
+	}
+	fields, err := ownership.ParseFields(workload.Value("metadata", "managedFields"))
+	return w.Status || err == nil && !fields.Applier(w.Manager, &ownership.Claim{Path: asked.Path}).Holds
+}
+
+// followCount makes the count that the write states the one that the caller is shown, where the view calls for that.
+func followCount(w *Write, workload *rewrite.Object, d *draft) {
+	if !w.MayShow() || w.Status {
+		return
+	}
+	effect, count, err := d.edit.Count(w.CountPath())
+	if err != nil {
+		return // The rule that keeps the count reports it, or the server refuses the write.
+	}
+	if effect == rewrite.Dropped && w.Resource.Scale {
+		count = 0
+	}
+	shown := d.wishes.Replicas
+	switch {
+	case count < 0:
+		// An operator that has been fixed states the template and no count.
+		omits := shown != 0 && effect != rewrite.Stated && w.StatesAll() && d.edit.States([]string{"spec", "template"})
+		d.OmitsCount = omits && w.Route.View == policy.ViewAuto
+	case writesBack(w, workload, d):
+	case w.Route.View == policy.ViewAsked:
+		d.wishes = d.wishes.WithCount(count, w.Image)
+	case shown == 0 && w.Resource.Scale && d.Decision.Outcome == decision.Kept:
+		d.wishes = d.wishes.WithCount(count, w.Image)
+	case shown != 0 && count != shown && !copiesSurge(w, workload, shown, count):
+		d.wishes = d.wishes.WithCount(count, w.Image)
+	}
+}
+
+// writesBack also goes by the owners that the write is about to give the workload.
+func writesBack(w *Write, workload *rewrite.Object, d *draft) bool {
+	if len(w.Route.WriteBacks(w.Name)) == 0 {
+		return false
+	}
+	var owners []schema.GroupKind
+	if workload != nil {
+		owners = OwnersOf(workload)
+	}
+	body, _ := d.edit.Asked() // the server refuses a write that has no result
+	if result, err := rewrite.ParseObject("", w.Resource, body); err == nil {
+		owners = append(owners, OwnersOf(result)...)
+	}
+	return w.WritesBack(owners)
+}
+
+// copiesSurge recognizes an operator that copies status.replicas into the spec during a rollout. Were the view to
+// follow, it would be shown a higher status.replicas again, without end.
+func copiesSurge(w *Write, workload *rewrite.Object, shown, stated int64) bool {
+	live, _ := workload.Count(w.Path)
+	return stated > shown && stated == asked.ReadCounters(workload).Shown(shown, live).Total()
+}
+
+// asShown returns the write that does to the live object what this one would do to the object that the caller
+// was shown. They differ only for a JSON patch that tests or copies, and then it also returns the new body.
+func asShown(w *Write, reads Reads) (_ *Write, body []byte, err error) {
+	live, workload := reads[w.Live()].Object, reads[w.Workload()].Object
+	if !w.MayShow() || live == nil || workload == nil || !w.Body.Reads(nil) {
+		return w, nil, nil
+	}
+	shown := append(w.Subject().Hide(live), w.Subject().Read(workload).Show(live, w.CountPath())...)
+	assumed := *w
+	assumed.Body, body, err = w.Body.Assuming(shown)
+	if err != nil {
+		return w, nil, err
+	}
+	return &assumed, body, nil
+}

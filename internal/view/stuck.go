@@ -1,0 +1,60 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/rule"
+)
+
+// stuck returns the problem that the caller is stuck, with the setting that fits why it is.
+func (o observation) stuck(keptCount bool) decision.Problem {
+	w, d := o.Write, o.Plan.Decision
+	advise := func(advice, setting string) decision.Problem { return stuck(w, o.Plan, advice, setting) }
+	switch {
+	case len(d.KeptFields) > 0 && (!keptCount || w.MayShow()):
+		return advise("Set the operator to ask for the kept value or to leave the field out, or take the field out of the keep rule", "")
+	case !keptCount:
+		return advise("Take managers out of the keep rule, or name the resource in viewResources, which hides the annotation", "")
+	case !d.Asked.Stated:
+		return advise("It states no count that it could be shown, so set the operator to state one", "")
+	case d.Asked.Value == 0:
+		return advise("Let it scale to 0", "zero: "+string(policy.ZeroOperator))
+	case o.writesBack():
+		return advise("Check that the path of the writeBack rule is the one from which it takes the count", "")
+	case w.Route.View == policy.ViewLive && w.Route.NamesViewResource(w.Resource.GroupResource()):
+		return advise("Show it its own count, and use writeBack if it counts pods itself", "view: "+string(policy.ViewAuto))
+	case w.MayShow() && o.Plan.ShownAfter == 0:
+		return advise("It lists as if it had restarted, so the view does not start by itself", "view: "+string(policy.ViewAsked))
+	}
+	owner := "KIND.GROUP"
+	if o.left != nil {
+		for _, kind := range rule.OwnersOf(o.left) {
+			owner = kind.String()
+		}
+	}
+	return advise("It may count pods itself, so have writeBack copy the count into its own resource, at the path that has it there",
+		fmt.Sprintf("writeBack: [{owner: %s, path: /spec/replicas}]", owner))
+}
+
+func stuck(w *rule.Write, plan rule.Plan, advice, setting string) decision.Problem {
+	d := plan.Decision
+	var kept []string
+	if d.Outcome == decision.Kept {
+		kept = append(kept, fmt.Sprintf("spec.replicas, which %s has set to %d", d.Autoscaler, d.Live))
+	}
+	if len(d.KeptFields) > 0 {
+		kept = append(kept, d.DescribeKept())
+	}
+	if len(kept) == 0 {
+		kept = append(kept, "the annotation "+asked.Key)
+	}
+	return decision.Problem{
+		Kind: decision.Stuck, Subject: w.StuckSubject(), Object: d.Object, Caller: new(w.Caller), Setting: setting,
+		Message: fmt.Sprintf("%s: %s keeps sending writes that differ only in %s. It is looping or stuck, and may not finish a release. %s",
+			d.Object, rule.Who(w.Caller), strings.Join(kept, ", and in "), advice),
+	}
+}
