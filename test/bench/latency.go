@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"replicaguard.io/replicaguard/test/cluster"
 )
 
 // target is a workload of one way's own, and the count that the reply to a write by that way must show.
@@ -45,17 +48,32 @@ func (r *rig) latency(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	targets := []target{{r.direct, r.namespace, "a", own}, {plain, r.namespace, "b", own}, {guard, r.namespace, "c", scaled}}
 	// kubectl proxy serves HTTP/1.1, which costs less than the HTTP/2 that client-go picks.
-	second, proxy, err := r.startGuard(ctx, "replicaguard over HTTP/1.1")
-	if err != nil {
-		return err
+	for i, variant := range []struct{ name, env string }{
+		{"with GOMAXPROCS=1", "GOMAXPROCS=1"}, {"over HTTP/1.1", ""}, {"over HTTP/1.1 with GOMAXPROCS=1", "GOMAXPROCS=1"},
+	} {
+		_, proxy, err := r.startGuardWith(ctx, variant.name, cluster.ProxyOptions{Env: strings.Fields(variant.env)})
+		if err != nil {
+			return err
+		}
+		config := proxy.Route(r.operator.Config)
+		if i > 0 {
+			config.NextProtos = []string{"http/1.1"}
+		}
+		w, err := newWay("replicaguard "+variant.name, config)
+		if err != nil {
+			return err
+		}
+		targets = append(targets, target{w, r.namespace, fmt.Sprint("d", i), scaled})
 	}
-	config := proxy.Route(r.operator.Config)
-	config.NextProtos = []string{"http/1.1"}
-	if second, err = newWay(second.name, config); err != nil {
-		return err
+	if *baseline != "" {
+		w, _, err := r.startGuardWith(ctx, "baseline", cluster.ProxyOptions{Binary: *baseline})
+		if err != nil {
+			return err
+		}
+		targets = append(targets, target{w, r.namespace, "f", scaled})
 	}
-	targets := []target{{r.direct, r.namespace, "a", own}, {plain, r.namespace, "b", own}, {guard, r.namespace, "c", scaled}, {second, r.namespace, "d", scaled}}
 	var gets, watches []arm
 	for _, t := range targets {
 		if err := r.createAutoscaled(ctx, t.namespace, t.workload); err != nil {

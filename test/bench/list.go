@@ -19,7 +19,7 @@ import (
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
-// longList measures the view's worst list: every item has an HPA and a note, and so is edited.
+// longList measures a list in which every item has an HPA and the annotation. That is the view's worst case.
 func (r *rig) longList(ctx context.Context) error {
 	namespace, err := r.CreateNamespace(ctx, "list")
 	if err != nil {
@@ -28,11 +28,11 @@ func (r *rig) longList(ctx context.Context) error {
 	if err := r.createManyViewed(ctx, namespace); err != nil {
 		return err
 	}
-	fmt.Printf("\nA list of autoscaled Deployments through a new replicaguard with view: asked, which watches %d HPAs\n", *deployments)
+	fmt.Printf("\nA list of autoscaled Deployments through a new replicaguard with default settings, which watches %d HPAs\n", *deployments)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "  \titems\tsize\tdirect\tview\tratio\tview, each item\tproxy's CPU, each item\tpeak before\tpeak after")
 	for _, e := range encodings {
-		guard, _, err := r.startGuard(ctx, "view: asked", "--view", "asked", "--namespace", namespace)
+		guard, _, err := r.startGuard(ctx, "replicaguard", "--namespace", namespace)
 		if err != nil {
 			return err
 		}
@@ -71,6 +71,7 @@ func (r *rig) createManyViewed(ctx context.Context, namespace string) error {
 
 // measureList takes the median of one call by each way in each round. The calls that check the items warm up.
 func measureList(ctx context.Context, direct, guard way, path string, items int) (row string, err error) {
+	direct.compressed, guard.compressed = true, true
 	peakBefore := guard.memory("VmHWM")
 	size, err := checkList(ctx, direct, path, items, scaled)
 	if err != nil {

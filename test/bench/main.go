@@ -25,6 +25,7 @@ var (
 	parts       = flag.String("parts", allParts, "which parts to run")
 	deployments = flag.Int("deployments", 10_000, "items in the longer list; the shorter has a tenth")
 	settle      = flag.Duration("settle", 30*time.Second, "how long an operator has to finish a release")
+	baseline    = flag.String("baseline", "", "another build of replicaguard, to measure beside this one")
 	soak        = flag.Duration("soak", 0, "run mixed load for this long, and fail on a reset or on growth")
 )
 

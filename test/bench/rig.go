@@ -61,6 +61,8 @@ type way struct {
 	process    *cluster.Process
 	// accept is the encoding of replies, if not JSON.
 	accept string
+	// compressed lets the client ask for gzip, as client-go does.
+	compressed bool
 }
 
 func (w way) accepting(mediaType string) way {
@@ -74,7 +76,12 @@ func newWay(name string, config *rest.Config) (way, error) {
 }
 
 func (r *rig) startGuard(ctx context.Context, name string, args ...string) (way, *cluster.Proxy, error) {
-	proxy, err := r.StartProxy(ctx, cluster.ProxyOptions{Args: append(args, "--service-account", r.operator.String())})
+	return r.startGuardWith(ctx, name, cluster.ProxyOptions{Args: args})
+}
+
+func (r *rig) startGuardWith(ctx context.Context, name string, options cluster.ProxyOptions) (way, *cluster.Proxy, error) {
+	options.Args = append(options.Args, "--service-account", r.operator.String())
+	proxy, err := r.StartProxy(ctx, options)
 	if err != nil {
 		return way{}, nil, err
 	}
@@ -113,7 +120,9 @@ func (w way) open(ctx context.Context, method, path, contentType string, body []
 		return nil, err
 	}
 	req.Header.Set("Content-Type", contentType)
-	req.Header.Set("Accept-Encoding", "identity")
+	if !w.compressed {
+		req.Header.Set("Accept-Encoding", "identity")
+	}
 	if method == http.MethodPut {
 		req.Header.Set("Accept", contentType)
 	} else if w.accept != "" {

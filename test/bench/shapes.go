@@ -24,11 +24,17 @@ const (
 type defence struct {
 	name   string
 	policy bool
-	// view is replicaguard's, or empty without it.
-	view string
+	// guard has replicaguard's flags. It is nil without it.
+	guard []string
 }
 
-var defences = []defence{{name: "unguarded"}, {name: "admission policy", policy: true}, {name: "view: live", view: "live"}, {name: "view: asked", view: "asked"}}
+var defences = []defence{
+	{name: "unguarded"},
+	{name: "admission policy", policy: true},
+	{name: "view: live", guard: []string{"--view", "live"}},
+	{name: "no setting", guard: []string{}},
+	{name: "view: asked", guard: []string{"--view", "asked"}},
+}
 
 // trial is what became of one operator. Only writes to the Deployment count, accepted or not.
 type trial struct {
@@ -49,7 +55,7 @@ func shapes(ctx context.Context) error {
 	}
 	defer r.stop()
 	fmt.Printf("\nWrites from a scale of %d to %d, through a release %s later, until the operator settles or %s more have passed;\n"+
-		"then at rest, over %d seconds with a resync in each\n", own, scaled, releaseAfter, *settle, restPasses)
+		"and through %d seconds with a resync in each; then at rest, through as many more\n", own, scaled, releaseAfter, *settle, restPasses)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "  \t\twrites\tat rest\tresets\tthe release")
 	for _, d := range defences {
@@ -62,7 +68,7 @@ func shapes(ctx context.Context) error {
 			fmt.Fprintf(table, "  %s\t%s\t%d\t%d\t%d\t%s\n", d.name, cluster.Shapes[i], t.writes, t.writesAtRest, t.resets, t.ending)
 			sum = trial{writes: sum.writes + t.writes, writesAtRest: sum.writesAtRest + t.writesAtRest, resets: sum.resets + t.resets}
 		}
-		fmt.Fprintf(table, "  %s\tall four\t%d\t%d\t%d\t\n", d.name, sum.writes, sum.writesAtRest, sum.resets)
+		fmt.Fprintf(table, "  %s\tall\t%d\t%d\t%d\t\n", d.name, sum.writes, sum.writesAtRest, sum.resets)
 	}
 	return table.Flush()
 }
@@ -105,8 +111,8 @@ func (r *rig) startShape(ctx context.Context, d defence, shape cluster.Shape) (*
 		return nil, err
 	}
 	config := r.operator.Config
-	if d.view != "" {
-		_, proxy, err := r.startGuard(ctx, d.name, "--view", d.view, "--namespace", namespace)
+	if d.guard != nil {
+		_, proxy, err := r.startGuard(ctx, d.name, append(d.guard, "--namespace", namespace)...)
 		if err != nil {
 			return nil, err
 		}
@@ -158,14 +164,13 @@ func (r *rig) try(ctx context.Context, operator *cluster.Operator) (t trial, err
 	if t.ending, err = awaitEnding(ctx, operator); err != nil {
 		return t, err
 	}
+	// An operator that finishes whatever the count gets the view only from its resyncs.
+	if err := resync(ctx, app); err != nil {
+		return t, err
+	}
 	t.writes = len(operator.Writes()) - before
-	for range restPasses {
-		if err := app.Touch(ctx); err != nil {
-			return t, err
-		}
-		if err := pause(ctx, time.Second); err != nil {
-			return t, err
-		}
+	if err := resync(ctx, app); err != nil {
+		return t, err
 	}
 	t.writesAtRest = len(operator.Writes()) - before - t.writes
 	counts := history.Counts()
@@ -177,11 +182,24 @@ func (r *rig) try(ctx context.Context, operator *cluster.Operator) (t trial, err
 	return t, nil
 }
 
+func resync(ctx context.Context, app *cluster.App) error {
+	for range restPasses {
+		if err := app.Touch(ctx); err != nil {
+			return err
+		}
+		if err := pause(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func awaitEnding(ctx context.Context, operator *cluster.Operator) (string, error) {
+	released := time.Now()
 	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, *settle, true, func(ctx context.Context) (bool, error) {
 		return settled(ctx, operator, newImage, scaled) == nil, nil
 	}) == nil {
-		return "settled", nil
+		return fmt.Sprintf("settled after %.1f s", time.Since(released).Seconds()), nil
 	}
 	state, err := operator.App.State(ctx)
 	switch {

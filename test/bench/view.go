@@ -7,6 +7,8 @@ import (
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"replicaguard.io/replicaguard/test/cluster"
 )
 
 // encoding is one in which the view edits replies.
@@ -20,24 +22,36 @@ func (r *rig) view(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	targets := []target{{r.direct, namespace, "direct", scaled}, {workload: "live", want: scaled}, {workload: "asked", want: own}}
-	for _, t := range targets {
-		if err := r.createAutoscaled(ctx, namespace, t.workload); err != nil {
-			return err
-		}
+	type variant struct {
+		name    string
+		options cluster.ProxyOptions
+		want    int32
 	}
-	for i, t := range targets[1:] {
-		if t.way, _, err = r.startGuard(ctx, "view: "+t.workload, "--view", t.workload, "--namespace", namespace); err != nil {
+	variants := []variant{
+		{"default, no annotation", cluster.ProxyOptions{}, scaled},
+		{"shown its own count", cluster.ProxyOptions{Args: []string{"--view", "asked"}}, own},
+	}
+	if *baseline != "" {
+		variants = append(variants, variant{"baseline, default", cluster.ProxyOptions{Binary: *baseline}, scaled})
+	}
+	targets := []target{{r.direct, namespace, "direct", scaled}}
+	for i, v := range variants {
+		v.options.Args = append(v.options.Args, "--namespace", namespace)
+		w, _, err := r.startGuardWith(ctx, v.name, v.options)
+		if err != nil {
 			return err
 		}
-		t.namespace = namespace
-		targets[i+1] = t
+		targets = append(targets, target{w, namespace, fmt.Sprint("guarded-", i), v.want})
+	}
+	for _, t := range targets {
+		if err := r.createRunning(ctx, t); err != nil {
+			return err
+		}
 	}
 	asked := targets[2]
-	for _, t := range targets {
-		if err := r.askAndRun(ctx, asked.way, t); err != nil {
-			return err
-		}
+	body, _ := json.Marshal(workload(namespace, asked.workload, own)) // a Deployment always marshals
+	if _, err := asked.call(ctx, http.MethodPut, asked.path(), runtime.ContentTypeJSON, body); err != nil {
+		return err
 	}
 	for _, e := range encodings {
 		if err := r.compareViewedReads(ctx, e, targets); err != nil {
@@ -47,17 +61,16 @@ func (r *rig) view(ctx context.Context) error {
 	if err := r.compareOtherReads(ctx, targets); err != nil {
 		return err
 	}
-	if err := r.compareViewedPuts(ctx, targets[0], targets[1], asked); err != nil {
+	if err := r.compareViewedPuts(ctx, targets[0], asked); err != nil {
 		return err
 	}
 	fmt.Printf("\nResident memory after that load: view: asked %.1f MiB (peak %.1f)\n", asked.memory("VmRSS"), asked.memory("VmHWM"))
 	return nil
 }
 
-// askAndRun gives a workload all that the view edits: a note of the operator's count, and counters for the autoscaler's pods.
-func (r *rig) askAndRun(ctx context.Context, asked way, t target) error {
-	body, _ := json.Marshal(workload(t.namespace, t.workload, own)) // a Deployment always marshals
-	if _, err := asked.call(ctx, http.MethodPut, t.path(), runtime.ContentTypeJSON, body); err != nil {
+// createRunning gives a workload counters for the autoscaler's pods, which the view edits too.
+func (r *rig) createRunning(ctx context.Context, t target) error {
+	if err := r.createAutoscaled(ctx, t.namespace, t.workload); err != nil {
 		return err
 	}
 	_, err := r.direct.merge(ctx, t.path()+"/status", fmt.Sprintf(
@@ -101,14 +114,14 @@ func (r *rig) compareOtherReads(ctx context.Context, targets []target) error {
 }
 
 // compareViewedPuts relies on each versioned PUT stating the version in the reply to the one before.
-func (r *rig) compareViewedPuts(ctx context.Context, direct, live, asked target) error {
+func (r *rig) compareViewedPuts(ctx context.Context, direct, asked target) error {
 	direct.want = own
 	styles := []putStyle{{title: "PUT in JSON, no version, so with a read", mediaType: runtime.ContentTypeJSON}}
 	for _, e := range encodings {
 		styles = append(styles, putStyle{title: "PUT in " + e.name + " of the version just shown", mediaType: e.mediaType, versioned: true})
 	}
 	for _, style := range styles {
-		if err := r.comparePuts(ctx, style, direct, live, asked); err != nil {
+		if err := r.comparePuts(ctx, style, direct, asked); err != nil {
 			return err
 		}
 	}

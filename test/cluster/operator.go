@@ -23,6 +23,14 @@ const (
 	Stepwise Shape = "stepwise"
 	// Patching patches what differs, twice a second until nothing does.
 	Patching Shape = "patching"
+	// Replacing puts a fresh object whenever something differs.
+	Replacing Shape = "replacing"
+	// Blocking updates what differs, and waits up to 5 s for its own count.
+	Blocking Shape = "blocking"
+	// Applying applies on each pass, and is ready only at its own count.
+	Applying Shape = "applying"
+	// Scaling writes the scale subresource, and polls until that has its count.
+	Scaling Shape = "scaling"
 	// Waiting applies a release once, and waits until its own count is ready.
 	Waiting Shape = "waiting"
 	// Updating updates whatever differs, and is then done.
@@ -30,7 +38,7 @@ const (
 )
 
 // Shapes lists every Shape.
-var Shapes = []Shape{Stepwise, Patching, Waiting, Updating}
+var Shapes = []Shape{Stepwise, Patching, Replacing, Blocking, Applying, Scaling, Updating, Waiting}
 
 // OperatorOptions describe one run of test/operator.
 type OperatorOptions struct {

@@ -19,6 +19,8 @@ type ProxyOptions struct {
 	Kubeconfig string
 	// Args come after the flags for the kubeconfig, the ports and the certificate folder.
 	Args []string
+	// Binary is the program to run. The default is built from the checkout.
+	Binary string
 	// Env is added to this program's environment.
 	Env []string
 	// NoWait returns without waiting for /readyz.
@@ -50,7 +52,7 @@ func (c *Cluster) StartProxy(ctx context.Context, options ProxyOptions) (*Proxy,
 	if err := freeAddresses(ctx, &p.Listen, &p.Admin); err != nil {
 		return nil, err
 	}
-	p.command = []string{binary, "serve", "--kubeconfig", cmp.Or(options.Kubeconfig, c.Kubeconfig), "--listen", p.Listen, "--admin-listen", p.Admin}
+	p.command = []string{cmp.Or(options.Binary, binary), "serve", "--kubeconfig", cmp.Or(options.Kubeconfig, c.Kubeconfig), "--listen", p.Listen, "--admin-listen", p.Admin}
 	if !slices.ContainsFunc(options.Args, func(arg string) bool { return strings.HasPrefix(arg, "--tls-cert-file") }) {
 		p.command = append(p.command, "--cert-dir", p.dir)
 		p.CAFile = filepath.Join(p.dir, "ca.crt")

@@ -34,29 +34,29 @@ func TestABriefResetStillShows(t *testing.T) {
 }
 
 func TestTheDemoFailsUnlessAReleaseWasStuckAndThenCured(t *testing.T) {
-	looping := []pass{{wrote: "replicas: 2"}}
-	stuck, cured := attempt{passes: looping, stuck: []string{"it is stuck"}}, attempt{passes: []pass{{}}, image: releasedImage}
-	held := []int32{autoscaled}
+	held, reset := []int32{autoscaled}, []int32{autoscaled, hardCoded, autoscaled}
+	stuck := attempt{passes: []pass{{wrote: "replicas: 2"}}, counts: reset}
+	finished := attempt{passes: []pass{{}}, image: releasedImage, counts: held}
 
-	assert.NoError(t, judgeRelease(stuck, cured, held))
-	assert.ErrorContains(t, judgeRelease(cured, cured, held), "landed without the view")
-	assert.ErrorContains(t, judgeRelease(attempt{passes: looping}, cured, held), "not reported")
-	assert.ErrorContains(t, judgeRelease(stuck, stuck, held), "did not finish")
-	assert.ErrorContains(t, judgeRelease(stuck, attempt{passes: looping, image: releasedImage}, held), "did not finish")
-	assert.ErrorContains(t, judgeRelease(stuck, cured, []int32{autoscaled, hardCoded, autoscaled}), "the count moved")
+	assert.NoError(t, judgeRelease(stuck, finished))
+	assert.ErrorContains(t, judgeRelease(finished, finished), "finished without the guard")
+	assert.ErrorContains(t, judgeRelease(stuck, stuck), "did not finish")
+	assert.ErrorContains(t, judgeRelease(stuck, attempt{passes: stuck.passes, image: releasedImage}), "did not finish")
+	finished.counts = reset
+	assert.ErrorContains(t, judgeRelease(stuck, finished), "count moved")
 }
 
 func TestEqualPassesShareALine(t *testing.T) {
 	count, image := pass{"6", "the count"}, pass{"2", "the image"}
 	var out strings.Builder
 
-	attempt{passes: []pass{count, count, count, image, {read: "2"}}, count: 6, image: releasedImage}.draw(&out)
+	attempt{passes: []pass{count, count, count, image, {read: "2"}}, counts: []int32{6, 2, 6}, image: releasedImage}.draw(&out)
 
 	assert.Equal(t, `
   passes 1-3   reads 6, writes the count
   pass 4       reads 2, writes the image
   pass 5       reads 2, is done
-  the cluster  holds 6 replicas of app:2
+  the cluster  holds 6 replicas of app:2, after 1 reset
 
 `, out.String())
 }

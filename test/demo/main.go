@@ -1,6 +1,6 @@
 // Command demo runs one legacy operator against a real API server and a real HPA, first directly
-// and then through replicaguard, and draws what became of the replica count. It then shows a release
-// that is stuck on the kept count, and the view that cures it.
+// and then through replicaguard, and draws what became of the replica count. It then shows an operator
+// that checks its own count, and finishes a release only through replicaguard.
 package main
 
 import (

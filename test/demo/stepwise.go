@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
@@ -12,10 +11,7 @@ import (
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
-const (
-	releasedImage = "example.invalid/app:2"
-	requeueAfter  = 200 * time.Millisecond
-)
+const releasedImage = "example.invalid/app:2"
 
 // pass is what the stepwise operator read, and what it then wrote. It wrote nothing if it was done.
 type pass struct{ read, wrote string }

@@ -33,9 +33,9 @@ type operatorRun struct {
 }
 
 // replayReport runs a report directly, where its symptom must show, and through a proxy with the policy
-// of a shipped recipe, under each view. The rights are those that the operator's chart grants.
+// of a shipped recipe, under the default view and under asked. The rights are those that the operator's chart grants.
 func replayReport(t *testing.T, recipeName string, rights []rbacv1.PolicyRule, report func(*testing.T, operatorRun)) {
-	for _, way := range []string{"direct", "live", "asked"} {
+	for _, way := range []string{"direct", "auto", "asked"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			run := newOperatorRun(t, rights)

@@ -15,9 +15,9 @@ import (
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
-func TestEveryShapeFinishesWithTheView(t *testing.T) {
+func TestAnOperatorNeverSeesTheLiveCountUnderAsked(t *testing.T) {
 	t.Parallel()
-	for _, shape := range cluster.Shapes {
+	for _, shape := range []cluster.Shape{cluster.Stepwise, cluster.Waiting} {
 		t.Run(string(shape), func(t *testing.T) {
 			t.Parallel()
 			s := newShapeScene(t, "asked", cluster.OperatorOptions{Shape: shape})

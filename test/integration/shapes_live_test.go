@@ -11,7 +11,8 @@ import (
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
-// These are the controls of TestEveryShapeFinishesWithTheView: the count holds, and each operator pays for it.
+// These are the controls of TestAStuckOperatorFinishesWithNoSetting: under view: live the count holds, and each
+// operator pays for it.
 
 // scaledWithoutTheView returns once the operator has seen the HPA's five pods.
 func scaledWithoutTheView(t *testing.T, options cluster.OperatorOptions) *shapeScene {
@@ -44,7 +45,7 @@ func (s *shapeScene) awaitStuck(t *testing.T) {
 // assertTheViewCures follows the advice of the problem, and restarts nothing.
 func (s *shapeScene) assertTheViewCures(t *testing.T) {
 	t.Helper()
-	s.setView(t, "asked")
+	s.setView(t, "auto")
 	s.awaitReported(t, secondImage)
 	eventually(t, func(collect *assert.CollectT) { assert.Empty(collect, s.problems(t, collect, decision.Stuck)) })
 	s.assertQuietThrough(t, "rest", func() {})
@@ -81,6 +82,26 @@ func TestPatchingNeverReportsWithoutTheView(t *testing.T) {
 	s.awaitStuck(t)
 
 	s.assertTheViewCures(t)
+}
+
+func TestTheOtherStuckShapesNeverReportWithoutTheView(t *testing.T) {
+	t.Parallel()
+	for _, shape := range []cluster.Shape{cluster.Replacing, cluster.Blocking, cluster.Applying, cluster.Scaling} {
+		t.Run(string(shape), func(t *testing.T) {
+			t.Parallel()
+			s := newShapeScene(t, "live", cluster.OperatorOptions{Shape: shape})
+			before := len(s.operator.Writes())
+			s.scale(t, 5)
+			eventually(t, func(collect *assert.CollectT) { assert.Greater(collect, len(s.operator.Writes()), before) })
+			s.release(t, secondImage)
+
+			assert.Never(t, func() bool { return s.state(t).Reported == secondImage }, 10*time.Second, 250*time.Millisecond)
+			assert.Equal(t, []int32{askedCount, 5}, countsOf(t, s.history))
+			if shape == cluster.Replacing {
+				s.awaitStuck(t)
+			}
+		})
+	}
 }
 
 func TestWaitingNeverReportsWithoutTheView(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 const (
 	// askedCount is what every App asks for.
 	askedCount                          = 2
+	noSetting                           = ""
 	firstImage, secondImage, thirdImage = "example.invalid/app:1", "example.invalid/app:2", "example.invalid/app:3"
 )
 
@@ -35,7 +36,7 @@ func newShapeScene(t *testing.T, view string, options cluster.OperatorOptions) *
 	c, namespace := shared(t), newNamespace(t)
 	runPods(t, namespace)
 	account := newAccount(t, namespace, "operator",
-		cluster.Rule("apps", "deployments", "get,list,watch,create,update,patch"),
+		cluster.Rule("apps", "deployments,deployments/scale", "get,list,watch,create,update,patch"),
 		cluster.Rule(cluster.Apps.Group, "apps", "list,watch"), cluster.Rule(cluster.Apps.Group, "apps/status", "update"))
 	s := &shapeScene{policyFile: filepath.Join(t.TempDir(), "policy.yaml")}
 	var err error
@@ -59,7 +60,10 @@ func newShapeScene(t *testing.T, view string, options cluster.OperatorOptions) *
 
 func (s *shapeScene) setView(t *testing.T, view string) {
 	t.Helper()
-	policy := "apiVersion: replicaguard.io/v1alpha1\nkind: Policy\nroutes: [{view: " + view + "}]\n"
+	policy := "apiVersion: replicaguard.io/v1alpha1\nkind: Policy\n"
+	if view != noSetting {
+		policy += "routes: [{view: " + view + "}]\n"
+	}
 	require.NoError(t, os.WriteFile(s.policyFile, []byte(policy), 0o600))
 }
 

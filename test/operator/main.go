@@ -1,4 +1,4 @@
-// Command operator runs one of four common shapes of controller-runtime operator. Each keeps a Deployment for
+// Command operator runs one of several common shapes of controller-runtime operator. Each keeps a Deployment for
 // every App in its namespace, and knows nothing of autoscalers. Tests read its output: see journal.go.
 package main
 
@@ -34,7 +34,7 @@ func main() {
 	flags := flag.NewFlagSet("operator", flag.ExitOnError)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the only way to a cluster")
 	flags.StringVar(&o.namespace, "namespace", "", "where the Apps are")
-	flags.StringVar(&o.shape, "shape", "", "stepwise, patching, waiting or updating")
+	flags.StringVar(&o.shape, "shape", "", "one of the functions in shapes.go")
 	flags.DurationVar(&o.resync, "resync", 0, "look again this long after a pass that finished")
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 	log.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
