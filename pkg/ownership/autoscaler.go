@@ -18,6 +18,13 @@ type Autoscaler struct {
 	MinReplicas, MaxReplicas int64
 	// ClaimsZero says that a count of 0 is its own: it will end that by itself, or a person told it to stay there.
 	ClaimsZero bool
+	// UndoesZero says that it would scale the workload up again if someone else set the count to 0.
+	// A plain HPA does nothing at 0.
+	UndoesZero bool
+	// PausedAtNonzero says that a person told it to hold the workload at a count above 0.
+	PausedAtNonzero bool
+	// DesiredReplicas is status.desiredReplicas of the HPA that it is or scales through. It is 0 if there is none.
+	DesiredReplicas int64
 	// LastScale is when it last changed the count. It is zero if that is not known.
 	LastScale time.Time
 

@@ -45,6 +45,9 @@ func (a *Autoscaler) serves(other *Autoscaler) bool {
 func (a *Autoscaler) speakFor(other Autoscaler) {
 	a.Mode = cmp.Or(a.Mode, other.Mode)
 	a.ClaimsZero = a.ClaimsZero || other.ClaimsZero
+	a.UndoesZero = a.UndoesZero || other.UndoesZero
+	a.PausedAtNonzero = a.PausedAtNonzero || other.PausedAtNonzero
+	a.DesiredReplicas = max(a.DesiredReplicas, other.DesiredReplicas)
 	if other.LastScale.After(a.LastScale) {
 		a.LastScale = other.LastScale
 	}

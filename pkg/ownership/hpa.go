@@ -25,8 +25,9 @@ func decodeHPA(data []byte) (*watched, error) {
 			MinReplicas, MaxReplicas int64
 		}
 		Status struct {
-			LastScaleTime metav1.Time
-			Conditions    conditions
+			DesiredReplicas int64
+			LastScaleTime   metav1.Time
+			Conditions      conditions
 		}
 	}
 	if err := json.Unmarshal(data, &hpa); err != nil {
@@ -36,6 +37,7 @@ func decodeHPA(data []byte) (*watched, error) {
 	w := newWatched(horizontalPodAutoscaler, hpa.Metadata, hpa.Spec.ScaleTargetRef)
 	if a := w.autoscaler; a != nil {
 		a.MinReplicas, a.MaxReplicas = hpa.Spec.MinReplicas, hpa.Spec.MaxReplicas
+		a.DesiredReplicas = hpa.Status.DesiredReplicas
 		a.LastScale = hpa.Status.LastScaleTime.Time
 		a.ClaimsZero = hpa.Status.Conditions.has("ScaledToZero", metav1.ConditionTrue)
 		for i, ref := range hpa.Metadata.OwnerReferences {

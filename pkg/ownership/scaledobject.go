@@ -11,6 +11,13 @@ import (
 
 const scaledObject = "ScaledObject"
 
+// The annotations that pause a ScaledObject.
+const (
+	pausedAnnotation         = "autoscaling.keda.sh/paused"
+	pausedReplicasAnnotation = "autoscaling.keda.sh/paused-replicas"
+	pausedScaleOutAnnotation = "autoscaling.keda.sh/paused-scale-out"
+)
+
 var scaledObjectKind = AutoscalerKind{
 	Name:     scaledObject,
 	Resource: schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"},
@@ -48,6 +55,8 @@ func decodeScaledObject(data []byte) (*watched, error) {
 	if a := w.autoscaler; a != nil {
 		a.MinReplicas, a.MaxReplicas = object.Spec.MinReplicaCount, cmp.Or(object.Spec.MaxReplicaCount, 100)
 		a.ClaimsZero = object.claimsZero()
+		a.UndoesZero = object.undoesZero()
+		a.PausedAtNonzero = object.pausedAtNonzero()
 	}
 	return w, nil
 }
@@ -55,19 +64,39 @@ func decodeScaledObject(data []byte) (*watched, error) {
 // claimsZero holds if a person told KEDA to stay at 0, or if KEDA will bring the workload back by itself.
 // The Paused condition is no help: it is also true under paused-scale-in, where KEDA goes on waking workloads.
 func (o *kedaObject) claimsZero() bool {
-	if replicas, stated := o.Metadata.Annotations["autoscaling.keda.sh/paused-replicas"]; stated {
+	if replicas, stated := o.Metadata.Annotations[pausedReplicasAnnotation]; stated {
 		count, err := strconv.Atoi(replicas)
 		return err == nil && count == 0
 	}
-	if o.switchedOn("autoscaling.keda.sh/paused-scale-out") {
+	if o.switchedOn(pausedScaleOutAnnotation) {
 		return true
 	}
 	// A pause stops the polling, and leaves Active as it last was.
-	if o.switchedOn("autoscaling.keda.sh/paused") {
+	if o.switchedOn(pausedAnnotation) {
 		return false
 	}
 	mayIdle := o.Spec.MinReplicaCount == 0 || o.Spec.IdleReplicaCount != nil && *o.Spec.IdleReplicaCount == 0
 	return mayIdle && o.Status.Conditions.has("Active", metav1.ConditionFalse) && !o.broken()
+}
+
+// undoesZero holds if KEDA would scale the workload up from 0 at its next poll.
+func (o *kedaObject) undoesZero() bool {
+	_, pausedAtCount := o.Metadata.Annotations[pausedReplicasAnnotation]
+	if pausedAtCount || o.switchedOn(pausedAnnotation) || o.switchedOn(pausedScaleOutAnnotation) {
+		return false
+	}
+	state := o.Status.Conditions
+	// One active trigger is enough, even if another one fails.
+	if state.has("Active", metav1.ConditionTrue) {
+		return !state.has("Ready", metav1.ConditionFalse)
+	}
+	keepsMinimum := o.Spec.MinReplicaCount > 0 && o.Spec.IdleReplicaCount == nil
+	return keepsMinimum && state.has("Ready", metav1.ConditionTrue) && !o.broken()
+}
+
+func (o *kedaObject) pausedAtNonzero() bool {
+	count, err := strconv.Atoi(o.Metadata.Annotations[pausedReplicasAnnotation])
+	return err == nil && count > 0
 }
 
 // switchedOn reads an annotation as KEDA does: a value that is no boolean counts as true.

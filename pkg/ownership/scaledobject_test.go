@@ -65,11 +65,72 @@ func TestWhenAScaledObjectClaimsZero(t *testing.T) {
 		"no scale-in while idle":     {annotations: "paused-scale-in=true", conditions: idle + " Paused=True", want: true},
 		"no scale-in while it works": {annotations: "paused-scale-in=true", conditions: active + " Paused=True"},
 	} {
-		manifest := "{metadata: {annotations: {" + eachPair(c.annotations, `autoscaling.keda.sh/KEY: "VALUE"`) + "}}," +
-			"spec: {scaleTargetRef: {name: web}, " + c.spec + "}," +
-			"status: {health: {" + c.health + "}, conditions: [" + eachPair(c.conditions, `{type: KEY, status: "VALUE"}`) + "]}}"
-		assert.Equal(t, c.want, decodeYAML(t, scaledObjectKind, manifest).ClaimsZero, name)
+		assert.Equal(t, c.want, scaledObjectWith(t, c.annotations, c.spec, c.conditions, c.health).ClaimsZero, name)
 	}
+}
+
+func TestWhenAScaledObjectUndoesZero(t *testing.T) {
+	const (
+		idle, active = "Ready=True Active=False", "Ready=True Active=True"
+		minimum      = "minReplicaCount: 2"
+		fallback     = minimum + ", fallback: {replicas: 4}"
+	)
+	for name, c := range map[string]struct {
+		annotations, spec, conditions, health string
+		want                                  bool
+	}{
+		"active":                        {conditions: active, want: true},
+		"active, with an idle count":    {spec: minimum + ", idleReplicaCount: 0", conditions: active, want: true},
+		"active, and one trigger fails": {conditions: "Ready=Unknown Active=True", want: true},
+		"active before it broke":        {conditions: "Ready=False Active=True"},
+		"idle":                          {conditions: idle},
+		"idle at a minimum":             {spec: minimum, conditions: idle, want: true},
+		"idle below a minimum":          {spec: minimum + ", idleReplicaCount: 0", conditions: idle},
+		"not seen by KEDA yet":          {spec: minimum},
+		"a failing trigger":             {spec: minimum, conditions: "Ready=False Active=False"},
+		"failing before a fallback":     {spec: fallback, conditions: idle, health: "s0-cron: {status: Failing}"},
+
+		"paused":       {annotations: "paused=true", spec: minimum, conditions: active},
+		"not paused":   {annotations: "paused=false", conditions: active, want: true},
+		"paused at 0":  {annotations: "paused-replicas=0", conditions: active},
+		"paused at 3":  {annotations: "paused-replicas=3", conditions: active},
+		"no scale-out": {annotations: "paused-scale-out=true", conditions: active},
+		"no scale-in":  {annotations: "paused-scale-in=true", conditions: active + " Paused=True", want: true},
+	} {
+		assert.Equal(t, c.want, scaledObjectWith(t, c.annotations, c.spec, c.conditions, c.health).UndoesZero, name)
+	}
+}
+
+func TestWhenAScaledObjectIsPausedAtNonzero(t *testing.T) {
+	for annotations, want := range map[string]bool{
+		"":                     false,
+		"paused=true":          false,
+		"paused-replicas=0":    false,
+		"paused-replicas=many": false,
+		"paused-replicas=3":    true,
+	} {
+		assert.Equal(t, want, scaledObjectWith(t, annotations, "", "", "").PausedAtNonzero, annotations)
+	}
+}
+
+func TestAScaledObjectHasTheDesiredReplicasOfItsHPA(t *testing.T) {
+	hpa := decodeYAML(t, hpaKind, `{metadata: {ownerReferences: [{kind: ScaledObject, name: queue}]},
+		spec: {scaleTargetRef: {name: web}}, status: {desiredReplicas: 8}}`)
+	maker := decodeYAML(t, scaledObjectKind, `{metadata: {name: queue}, spec: {scaleTargetRef: {name: web}}}`)
+
+	distinct := Distinct([]*Autoscaler{hpa, maker})
+
+	require.Len(t, distinct, 1)
+	assert.EqualValues(t, 8, distinct[0].DesiredReplicas)
+}
+
+func scaledObjectWith(t *testing.T, annotations, spec, conditions, health string) *Autoscaler {
+	t.Helper()
+	annotations = eachPair(annotations, `autoscaling.keda.sh/KEY: "VALUE"`)
+	conditions = eachPair(conditions, `{type: KEY, status: "VALUE"}`)
+	return decodeYAML(t, scaledObjectKind, "{metadata: {annotations: {"+annotations+"}},"+
+		"spec: {scaleTargetRef: {name: web}, "+spec+"},"+
+		"status: {health: {"+health+"}, conditions: ["+conditions+"]}}")
 }
 
 // eachPair fills the template with each KEY=VALUE, and joins the results for YAML's flow style.

@@ -86,7 +86,7 @@ func (a *Autoscaler) decidesLike(other *Autoscaler) bool {
 	if a == nil || other == nil {
 		return a == other
 	}
-	return a.Mode == other.Mode && a.ClaimsZero == other.ClaimsZero
+	return a.Mode == other.Mode && a.ClaimsZero == other.ClaimsZero && a.UndoesZero == other.UndoesZero
 }
 
 // setAll takes a list for the whole truth about a scope: one name, a namespace, or with neither everything.
