@@ -10,10 +10,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-)
 
-// serverFlag finds client-go's usual overrides with a value, in a shell command too.
-var serverFlag = regexp.MustCompile(`(?:^|\s)(--?(?:kubeconfig|master))(?:=[^\s"']|=["'][^"']|\s+[^\s-])`)
+	cliworkload "replicaguard.io/replicaguard/internal/cli/workload"
+)
 
 // localPort finds a port of the pod's own in arguments.
 var localPort = regexp.MustCompile(`(?:[=\s](?:0\.0\.0\.0|127\.0\.0\.1|localhost|\[::\])?:|-port[=\s])(\d+)\b`)
@@ -76,8 +75,8 @@ func checkOperator(c container) error {
 			return fmt.Errorf("sets %s, so it may talk to another API server than the pod's own: remove the variable, or run 'replicaguard serve --kubeconfig' for that server", variable.Name)
 		}
 	}
-	if match := serverFlag.FindStringSubmatch(c.commandLine()); match != nil {
-		return fmt.Errorf("is started with %s, so it would bypass the guard: remove the flag, or run 'replicaguard serve --kubeconfig' for that server", match[1])
+	if flag := cliworkload.ServerFlag(c.commandLine()); flag != "" {
+		return fmt.Errorf("is started with %s, so it would bypass the guard: remove the flag, or run 'replicaguard serve --kubeconfig' for that server", flag)
 	}
 	for _, mount := range c.VolumeMounts {
 		// In most images /var/run is a link to /run.

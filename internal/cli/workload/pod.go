@@ -62,8 +62,7 @@ func ServerHost(pod corev1.PodSpec) string {
 // UsesOwnCluster reports whether nothing in a pod's spec could point a client at another API server than the kubelet names.
 func UsesOwnCluster(pod corev1.PodSpec) bool {
 	return ServerHost(pod) == "" && len(pod.HostAliases) == 0 && !slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
-		line := strings.Join(slices.Concat(c.Command, c.Args), " ")
-		return strings.Contains(line, "-kubeconfig") || strings.Contains(line, "-master") ||
+		return ServerFlag(strings.Join(slices.Concat(c.Command, c.Args), " ")) != "" ||
 			slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "KUBECONFIG" })
 	})
 }

@@ -1,0 +1,15 @@
+package workload
+
+import "regexp"
+
+// serverFlag finds client-go's usual overrides with a value, in a shell command too.
+var serverFlag = regexp.MustCompile(`(?:^|\s)(--?(?:kubeconfig|master))(?:=[^\s"']|=["'][^"']|\s+[^\s-])`)
+
+// ServerFlag returns the flag with which a container's command line names an API server, or "" if it has none.
+func ServerFlag(commandLine string) string {
+	match := serverFlag.FindStringSubmatch(commandLine)
+	if match == nil {
+		return ""
+	}
+	return match[1]
+}

@@ -1,0 +1,26 @@
+package workload
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestOnlyClientGosOwnFlagsNameAnotherServer(t *testing.T) {
+	for line, want := range map[string]string{
+		"--master=https://remote":       "--master",
+		"-master remote":                "-master",
+		"--v=2 --kubeconfig /config":    "--kubeconfig",
+		"--redis-master=cache":          "",
+		"--master-replicas=3":           "",
+		"--role redis-master":           "",
+		"--tenant-kubeconfig=/config":   "",
+		"--kubeconfig= --master='' --v": "",
+	} {
+		assert.Equal(t, want, ServerFlag(line), line)
+		args := strings.Fields(line)
+		assert.Equal(t, want == "", UsesOwnCluster(corev1.PodSpec{Containers: []corev1.Container{{Args: args}}}), line)
+	}
+}
