@@ -62,7 +62,7 @@ func TestCheckNamesEachMissingRightAndItsCommandsMendThem(t *testing.T) {
 	require.Len(t, failed, 4, messages)
 	for _, want := range []string{
 		"guard may not watch horizontalpodautoscalers.autoscaling", "blind-operator may not get deployments.apps",
-		"blind-operator may not get statefulsets/scale.apps", "blind-operator may not patch jobs.batch",
+		"blind-operator may not get statefulsets/scale.apps", "blind-operator may not get and patch jobs.batch",
 	} {
 		assert.Contains(t, messages, want+" in namespace "+namespace)
 	}

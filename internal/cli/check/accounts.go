@@ -126,7 +126,7 @@ func (c *checker) writeBacks(ctx context.Context, account string, p *policy.Poli
 				owners[rule.Owner] = owner
 			}
 			if owner != nil && !slices.Contains(rights, owner.In(namespace).Right("patch")) {
-				rights = append(rights, owner.In(namespace).Right("patch"))
+				rights = append(rights, owner.In(namespace).Right("get"), owner.In(namespace).Right("patch"))
 			}
 		}
 	}
