@@ -20,7 +20,8 @@ func (w *Workload) ownFix() string {
 	manager, field := w.culprit.Manager, w.field()
 	switch tool := w.last.tool(manager); {
 	case tool != nil:
-		return fmt.Sprintf("%s sets %s. %s", tool, field, toolFix(tool, "/"+strings.ReplaceAll(field, ".", "/")))
+		object := target{w.Group, w.Kind, w.Namespace, w.Name}
+		return fmt.Sprintf("%s sets %s. %s", tool, field, toolFix(tool, object, "/"+strings.ReplaceAll(field, ".", "/")))
 	case manager == "kubectl-client-side-apply":
 		return fmt.Sprintf("kubectl apply sets %s. Remove it with kubectl apply edit-last-applied, and then from the manifest. "+
 			"Removing it from the manifest alone first scales the workload to 1.", field)
@@ -33,17 +34,20 @@ func (w *Workload) ownFix() string {
 	return ""
 }
 
-func toolFix(tool *deployer.Deployer, pointer string) string {
+func toolFix(tool *deployer.Deployer, object target, pointer string) string {
 	const chart = "Have the chart leave it out; many do with autoscaling.enabled=true. The upgrade that drops it can first scale the workload to 1."
 	switch {
 	case tool.Tool == deployer.ArgoCD:
-		return fmt.Sprintf("In the Application, list %s under spec.ignoreDifferences[].jsonPointers, and add the sync option RespectIgnoreDifferences=true. "+
-			"Removing the field from Git works too, but can first scale the workload to 1.", pointer)
+		return fmt.Sprintf("In the Application, list %s under spec.ignoreDifferences, as %s, "+
+			"and add the sync option RespectIgnoreDifferences=true. "+
+			"Removing the field from Git works too, but can first scale the workload to 1.",
+			pointer, object.argoRule("jsonPointers", pointer))
 	case tool.Kind == "Kustomization":
 		return fmt.Sprintf("Remove it from the manifest, which can first scale the workload to 1. "+
-			"From Flux 2.9 on, you can list %s under the Kustomization's spec.ignore[].paths instead.", pointer)
+			"From Flux 2.9 on, you can add %s to the Kustomization's spec.ignore instead.", object.fluxRule(pointer))
 	case tool.Kind == "HelmRelease":
-		return fmt.Sprintf("%s Listing %s under the HelmRelease's spec.driftDetection.ignore[].paths stops only the resets between upgrades.", chart, pointer)
+		return fmt.Sprintf("%s Adding %s to the HelmRelease's spec.driftDetection.ignore "+
+			"stops only the resets between upgrades.", chart, object.fluxRule(pointer))
 	}
 	return chart
 }
@@ -52,8 +56,9 @@ func toolFix(tool *deployer.Deployer, pointer string) string {
 func (f *FieldFight) ownFix() string {
 	switch tool := f.origin.tool(f.Operator); {
 	case tool != nil && tool.Tool == deployer.ArgoCD && f.Manager != unrecorded:
-		return fmt.Sprintf("%s sets the field. Remove it from Git, or list %s under the Application's spec.ignoreDifferences[].managedFieldsManagers "+
-			"and add the sync option RespectIgnoreDifferences=true.", tool, f.Manager)
+		rule := target{f.Group, f.Kind, f.Namespace, f.Name}.argoRule("managedFieldsManagers", f.Manager)
+		return fmt.Sprintf("%s sets the field. Remove it from Git, or list %s under the Application's "+
+			"spec.ignoreDifferences, as %s, and add the sync option RespectIgnoreDifferences=true.", tool, f.Manager, rule)
 	case tool != nil:
 		return fmt.Sprintf("%s sets the field. Remove it from the manifest or the chart.", tool)
 	case byHand(f.Operator):
