@@ -34,3 +34,18 @@ func TestAnAutoscalerIsKnownByItsNameAndItsUseOfScale(t *testing.T) {
 		assert.Equal(t, []Holder{{Manager: manager, Scales: true, Autoscaler: known}, {Manager: manager}}, fields.Holders(defaultCountPath))
 	}
 }
+
+func TestWhoHoldsACountThatIsAloneInItsParent(t *testing.T) {
+	const (
+		parent = `"fieldsV1":{"f:spec":{"f:size":{}}}`
+		scale  = `{"manager":"hpa","subresource":"scale","fieldsV1":{"f:spec":{"f:size":{"f:replicas":{}}}}}`
+	)
+	path, scaler := []string{"spec", "size", "replicas"}, Holder{Manager: "hpa", Scales: true}
+
+	created := parse(t, `[{"manager":"op",`+parent+`},`+scale+`]`)
+	assert.Equal(t, []Holder{scaler}, created.Holders(path))
+
+	applied := parse(t, `[{"manager":"op","operation":"Apply",`+parent+`},`+scale+`]`)
+	assert.Equal(t, []Holder{{Manager: "op", Applies: true}, scaler}, applied.Holders(path), "the parent may be atomic")
+	assert.Equal(t, []Holder{scaler}, applied.HoldersWithin(path, nil), "the schema says that it is not")
+}

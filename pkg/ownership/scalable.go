@@ -187,6 +187,15 @@ func CountPath(definition []byte, version string) ([]string, error) {
 	return d.scalable(version).path, nil
 }
 
+// AtomicAncestor returns the path of the atomic value around the count at CountPath, or nil if there is none.
+func AtomicAncestor(definition []byte, version string) ([]string, error) {
+	var d crd
+	if err := json.Unmarshal(definition, &d); err != nil {
+		return nil, err
+	}
+	return d.scalable(version).atomic, nil
+}
+
 // scalable borrows the path of another version where this one has no scale: the autoscaler may use that one.
 func (d crd) scalable(version string) scalable {
 	found := scalable{schemaKnown: true}

@@ -45,12 +45,12 @@ type specWrite struct {
 	at time.Time
 }
 
-func (w *Workload) observe(object *unstructured.Unstructured, path []string) observation {
+func (w *Workload) observe(object *unstructured.Unstructured, field countField) observation {
 	o := observation{
 		uid: object.GetUID(), generation: object.GetGeneration(), created: object.GetCreationTimestamp().Time,
 		origin: originOf(object), replicaSet: soleReplicaSet(object),
 	}
-	if count, found, _ := unstructured.NestedInt64(object.Object, path...); found {
+	if count, found, _ := unstructured.NestedInt64(object.Object, field.path...); found {
 		o.count = &count
 	}
 	entries, found, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "managedFields")
@@ -58,7 +58,7 @@ func (w *Workload) observe(object *unstructured.Unstructured, path []string) obs
 	fields, err := ownership.ParseFields(encoded)
 	o.tracked = found && err == nil
 	o.writes, o.metadataWrites = lastWrites(encoded)
-	for _, holder := range fields.Holders(path) {
+	for _, holder := range field.holders(fields) {
 		if holder.Autoscaler || holder.Scales && slices.Contains(w.controllers, holder.Manager) {
 			o.scaled = true
 		} else {

@@ -121,11 +121,11 @@ func (s *scanner) prepareWatch(ctx context.Context, collections map[schema.Group
 			c.Namespace = s.Namespace
 		}
 		if r.scalable {
-			c.path = s.countPath(ctx, ref)
+			c.count = s.findCount(ctx, ref)
 		}
 		collections[ref.GroupResource()] = c
 	}
 	for resource, c := range collections {
-		c.finder = newFightFinder(resource, c.kind, c.path)
+		c.finder = newFightFinder(resource, c.kind, c.count.path)
 	}
 }

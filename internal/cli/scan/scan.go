@@ -58,9 +58,24 @@ type collection struct {
 	optional bool
 	// finder is nil without a watch.
 	finder    *fightFinder
-	path      []string                     // of the count
+	count     countField
 	workloads map[namespacedName]*Workload // those that are autoscaled
 	version   string                       // of the list, or empty if it or the watch failed
+}
+
+// countField says where a resource keeps its count.
+type countField struct {
+	path []string
+	// atomic is the atomic value around the count, if schemaKnown.
+	atomic      []string
+	schemaKnown bool
+}
+
+func (c countField) holders(fields ownership.Fields) []ownership.Holder {
+	if c.schemaKnown {
+		return fields.HoldersWithin(c.path, c.atomic)
+	}
+	return fields.Holders(c.path)
 }
 
 // Run scans. What it may not read becomes a gap in the result: the error is for a server that
@@ -176,7 +191,7 @@ func (s *scanner) resolve(ctx context.Context, aims map[schema.GroupKind][]aim) 
 		default:
 			resource := served.GroupResource()
 			if collections[resource] == nil {
-				collections[resource] = &collection{Ref: served.In(s.Namespace), kind: served.Kind, workloads: workloads, path: s.countPath(ctx, served.Ref)}
+				collections[resource] = &collection{Ref: served.In(s.Namespace), kind: served.Kind, workloads: workloads, count: s.findCount(ctx, served.Ref)}
 			}
 			workloads, kind.Kind = collections[resource].workloads, served.Kind
 		}
@@ -199,38 +214,41 @@ func (s *scanner) resolve(ctx context.Context, aims map[schema.GroupKind][]aim) 
 	return collections
 }
 
-// countPath reads from a custom resource's definition where its count is.
-func (s *scanner) countPath(ctx context.Context, resource kube.Ref) []string {
-	usual := []string{"spec", "replicas"}
+// findCount reads from a custom resource's definition where its count is.
+func (s *scanner) findCount(ctx context.Context, resource kube.Ref) countField {
+	usual := countField{path: []string{"spec", "replicas"}}
 	if !strings.Contains(resource.Group, ".") {
 		return usual
 	}
 	var definition json.RawMessage
-	var path []string
+	found := countField{schemaKnown: true}
 	name := resource.GroupResource().String()
 	err := s.client.Get(ctx, kube.Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions").Named(name), &definition)
 	if err == nil {
-		path, err = ownership.CountPath(definition, resource.Version)
+		found.path, err = ownership.CountPath(definition, resource.Version)
+	}
+	if err == nil {
+		found.atomic, err = ownership.AtomicAncestor(definition, resource.Version)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		s.note("assumed that %s are scaled through spec.replicas: %v", name, err)
 	}
-	if path == nil {
+	if found.path == nil {
 		return usual
 	}
-	return path
+	return found
 }
 
 func (s *scanner) read(ctx context.Context, c *collection) {
 	for _, workload := range c.workloads {
-		workload.resource, workload.path = c.Resource, c.path
+		workload.resource, workload.path = c.Resource, c.count.path
 	}
 	var err error
 	c.version, err = list(ctx, s, c.Ref, func(item *listItem) {
 		object := &item.Unstructured
 		workload := c.workloads[nameOf(object)]
 		if workload != nil {
-			workload.assess(workload.observe(object, c.path), time.Now())
+			workload.assess(workload.observe(object, c.count), time.Now())
 		}
 		if c.finder != nil {
 			c.finder.see(object, workload != nil)

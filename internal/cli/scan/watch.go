@@ -90,7 +90,7 @@ func (s *scanner) drain(ctx context.Context, c *collection, watcher watch.Interf
 		case watch.Added, watch.Modified:
 			workload := c.workloads[nameOf(object)]
 			if workload != nil {
-				s.followCount(ctx, workload, workload.observe(object, c.path))
+				s.followCount(ctx, workload, workload.observe(object, c.count))
 			}
 			for _, fight := range c.finder.see(object, workload != nil) {
 				s.Progress.Note("%s  %s: %s", time.Now().Format(time.TimeOnly), fight.place(), fight.Evidence)
