@@ -74,16 +74,36 @@ func (w *Workload) describeAutoscalers() {
 	}
 }
 
-// claimsZero reads the workload's autoscalers anew, since their conditions have changed since the snapshot.
-func (s *scanner) claimsZero(ctx context.Context, w *Workload) bool {
+// anyAutoscaler reads the workload's autoscalers anew, since their conditions have changed since the snapshot.
+func (s *scanner) anyAutoscaler(ctx context.Context, w *Workload, matches func(*ownership.Autoscaler) bool) bool {
 	for _, aims := range s.listAutoscalers(ctx, w.Namespace) {
 		for _, now := range aims {
-			if now.ClaimsZero && slices.ContainsFunc(w.aimed, func(then *ownership.Autoscaler) bool { return then.Target == now.Target }) {
+			sameTarget := func(then *ownership.Autoscaler) bool { return then.Target == now.Target }
+			if matches(now.Autoscaler) && slices.ContainsFunc(w.aimed, sameTarget) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func claimsZero(a *ownership.Autoscaler) bool { return a.ClaimsZero }
+
+func undoesZero(a *ownership.Autoscaler) bool { return a.UndoesZero }
+
+// zeroGrace is how long a ScaledObject may lag behind a 0 that is meant to stay. KEDA scales first and says
+// that it is idle second, and an operator that shuts a workload down may pause the ScaledObject second.
+const zeroGrace = time.Second
+
+// stillUndoesZero reports whether an autoscaler would undo the 0 that has just been written. It
+// gives no grace in a workload that is known to be reset, so that a fight does not hold up the watch.
+func (s *scanner) stillUndoesZero(ctx context.Context, w *Workload) bool {
+	undoes := s.anyAutoscaler(ctx, w, undoesZero)
+	if !undoes || w.Resets > 0 {
+		return undoes
+	}
+	time.Sleep(zeroGrace)
+	return s.anyAutoscaler(ctx, w, undoesZero)
 }
 
 // allows reports whether some autoscaler of the workload could have chosen the count.

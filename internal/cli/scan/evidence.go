@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func (w *Workload) weigh(o observation, now time.Time) (State, string) {
 	applies := slices.ContainsFunc(o.writers, func(h ownership.Holder) bool { return h.Applies })
 	says := func(format string, args ...any) string { return writer.Manager + " " + fmt.Sprintf(format, args...) }
 	switch {
-	case count == 0 && !applies:
+	case count == 0 && !applies && !slices.ContainsFunc(w.aimed, undoesZero):
 		return Untested, says("set %s to 0, which operators do on purpose", field)
 	case writer.Scales && !applies && w.allows(count):
 		return Untested, says("set %s to %d through /scale, as an autoscaler or a person would", field, count)
@@ -59,19 +60,30 @@ func (w *Workload) weigh(o observation, now time.Time) (State, string) {
 		return Fight, says("set %s to %d after the autoscaler had scaled (%s)", field, count, text.Ago(lastScale, now))
 	case applies:
 		return Suspect, says("sets %s to %d by server-side apply, so its next apply after a scale resets it or fails", field, count)
+	case count == 0:
+		return Suspect, says("set %s to 0, which the autoscaler will undo", field)
 	case o.generation == 1:
 		return Untested, says("created it with %s at %d, and the autoscaler has not scaled it yet", field, count)
 	}
 	return Suspect, says("is the field manager of %s, at %d, and the autoscaler has not scaled it yet", field, count)
 }
 
+// zeroQuestions ask the workload's autoscalers about a count of 0. Each call reads from the server.
+type zeroQuestions struct {
+	// claimed reports whether the 0 is an autoscaler's own, and undone whether one would scale up from it.
+	claimed, undone func() bool
+}
+
 // follow takes in a later version, and returns the reset that led to it, if one did.
-// It asks claimsZero only when a writer ends a count of 0.
-func (w *Workload) follow(o observation, now time.Time, claimsZero func() bool) *Reset {
+func (w *Workload) follow(o observation, now time.Time, zero zeroQuestions) *Reset {
 	last, before := w.last, w.Replicas
 	w.Replicas, w.last = o.count, o
 	if before == nil || o.count == nil || *before == *o.count {
 		return nil
+	}
+	// A scale to 0 leaves the count with no manager, so only the autoscaler can say whether it was its own.
+	if *o.count == 0 && !o.scaled && zero.undone() {
+		return w.addReset(o, *before, now)
 	}
 	if len(o.writers) == 0 {
 		// A creator that has just lost the count is cleared. One that applies it, or fought, is not.
@@ -81,20 +93,29 @@ func (w *Workload) follow(o observation, now time.Time, claimsZero func() bool) 
 		}
 		return nil
 	}
-	writer := o.writers[0]
-	// A scale to 0 leaves the count with no manager, so only the autoscaler can say that it was its own.
-	scaledBefore := last.scaled || *before == 0 && len(last.writers) == 0 && claimsZero()
+	scaledBefore := last.scaled || *before == 0 && len(last.writers) == 0 && zero.claimed()
 	// Operators go to 0 and back on purpose, and an unknown user of /scale may be the autoscaler itself.
-	if *o.count == 0 || !scaledBefore && (*before == 0 || writer.Scales && w.allows(*o.count)) {
+	if *o.count == 0 || !scaledBefore && (*before == 0 || o.writers[0].Scales && w.allows(*o.count)) {
 		return nil
 	}
-	w.addWriter(writer.Manager)
+	return w.addReset(o, *before, now)
+}
+
+func (w *Workload) addReset(o observation, from int64, now time.Time) *Reset {
+	writer := ownership.Holder{Manager: unrecorded, Scales: true}
+	if len(o.writers) > 0 {
+		writer = o.writers[0]
+		w.addWriter(writer.Manager)
+	}
 	w.Resets++
-	w.LastReset = &Reset{At: now, Writer: writer.Manager, From: *before, To: *o.count}
+	w.LastReset = &Reset{At: now, Writer: writer.Manager, From: from, To: *o.count}
 	w.State, w.culprit = Fight, specWrite{writer, now}
-	w.Evidence = fmt.Sprintf("%s seen; %s last changed %s from %d to %d", text.Count(w.Resets, "reset"), writer.Manager, w.field(), *before, *o.count)
+	w.Evidence = fmt.Sprintf("%s seen; %s last changed %s from %d to %d",
+		text.Count(w.Resets, "reset"), w.LastReset.who(), w.field(), from, *o.count)
 	return w.LastReset
 }
+
+func (r *Reset) who() string { return cmp.Or(r.Writer, "a write to /scale") }
 
 func (w *Workload) addWriter(manager string) {
 	const most = 10

@@ -60,7 +60,7 @@ func TestFollowCountsOnlyWhatAnAutoscalerCannotHaveDone(t *testing.T) {
 		w := scaledAgo(time.Minute)
 		w.assess(test.versions[0], now)
 		for _, version := range test.versions[1:] {
-			w.follow(version, now, func() bool { return false })
+			w.follow(version, now, answering(false, false))
 		}
 		assert.Equal(t, test.resets, w.Resets, name)
 		assert.Equal(t, test.resets > 0, w.State == Fight, name)
@@ -86,9 +86,31 @@ func TestFollowCountsAWakeOnlyFromTheAutoscalersOwnZero(t *testing.T) {
 		w := scaledAgo(time.Minute)
 		w.assess(test.versions[0], now)
 		for _, version := range test.versions[1:] {
-			w.follow(version, now, func() bool { return test.claimsZero })
+			w.follow(version, now, answering(test.claimsZero, false))
 		}
 		assert.Equal(t, test.resets, w.Resets, name)
+		assert.Equal(t, test.want, w.State, name)
+	}
+}
+
+func answering(claimed, undone bool) zeroQuestions {
+	return zeroQuestions{claimed: func() bool { return claimed }, undone: func() bool { return undone }}
+}
+
+func TestFollowCountsAZeroThatTheAutoscalerWouldUndo(t *testing.T) {
+	unmanaged := heldBy(0)
+	unmanaged.scaled = false
+	for name, test := range map[string]struct {
+		zero observation
+		want State
+	}{
+		"written by an operator":    {heldBy(0, updater), Fight},
+		"written through /scale":    {unmanaged, Fight},
+		"written by the autoscaler": {heldBy(0), Calm},
+	} {
+		w := scaledAgo(time.Minute)
+		w.assess(heldBy(3), now)
+		w.follow(test.zero, now, answering(false, true))
 		assert.Equal(t, test.want, w.State, name)
 	}
 }

@@ -126,10 +126,11 @@ type Autoscaler struct {
 
 // Reset is one change of the count by a writer other than the autoscaler.
 type Reset struct {
-	At     time.Time `json:"at"`
-	Writer string    `json:"writer"`
-	From   int64     `json:"from"`
-	To     int64     `json:"to"`
+	At time.Time `json:"at"`
+	// Writer is empty for a scale to 0, which the server records under no manager.
+	Writer string `json:"writer"`
+	From   int64  `json:"from"`
+	To     int64  `json:"to"`
 }
 
 // FieldFight is a field that two managers set back and forth. It holds none of the field's values.

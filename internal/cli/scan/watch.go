@@ -102,12 +102,16 @@ func (s *scanner) drain(ctx context.Context, c *collection, watcher watch.Interf
 
 func (s *scanner) followCount(ctx context.Context, workload *Workload, seen observation) {
 	// The end of the watch must not cut a question short, or a reset that was seen would become a gap.
-	claimsZero := func() bool { return s.claimsZero(context.WithoutCancel(ctx), workload) }
+	ctx = context.WithoutCancel(ctx)
+	zero := zeroQuestions{
+		claimed: func() bool { return s.anyAutoscaler(ctx, workload, claimsZero) },
+		undone:  func() bool { return s.stillUndoesZero(ctx, workload) },
+	}
 	if workload.Replicas == nil {
 		workload.assess(seen, time.Now())
-	} else if reset := workload.follow(seen, time.Now(), claimsZero); reset != nil {
+	} else if reset := workload.follow(seen, time.Now(), zero); reset != nil {
 		s.Progress.Note("%s  %s changed %s in %s from %d to %d",
-			reset.At.Format(time.TimeOnly), reset.Writer, workload.title(), workload.Namespace, reset.From, reset.To)
+			reset.At.Format(time.TimeOnly), reset.who(), workload.title(), workload.Namespace, reset.From, reset.To)
 	}
 }
 
