@@ -21,7 +21,7 @@ import (
 
 const (
 	defaultTimeout = 30 * time.Second
-	// maxResponse is far above any one object or page that the proxy asks for.
+	// maxResponse is far above any one object. A page of a list can be larger, so ReadPage streams it.
 	maxResponse = 64 << 20
 	// SmallResponse is more than most objects have.
 	SmallResponse = 64 << 10

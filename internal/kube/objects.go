@@ -20,22 +20,26 @@ import (
 // The calls here are for bodies that are the program's own. So unlike Read they may repeat
 // a call when the server asks for that, and their errors give the server's words.
 
-const (
-	// PageSize is kubectl's.
-	PageSize = "500"
-	maxTries = 10
-)
+const maxTries = 10
 
 func (c *Client) call(ctx context.Context, call Call, into any) error {
+	return c.retry(ctx, func(ctx context.Context) error {
+		body, _, err := c.Read(ctx, call)
+		if err != nil || into == nil {
+			return err
+		}
+		return json.Unmarshal(body, into)
+	})
+}
+
+// retry repeats a request for as long as the server refuses it with Retry-After.
+func (c *Client) retry(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout())
 	defer cancel()
 	for try := 1; ; try++ {
-		body, _, err := c.Read(ctx, call)
+		err := request(ctx)
 		refusal, refused := errors.AsType[*RefusalError](err)
-		switch {
-		case err == nil && into != nil:
-			return json.Unmarshal(body, into)
-		case !refused:
+		if !refused {
 			return err
 		}
 		seconds, err := strconv.Atoi(refusal.header.Get("Retry-After"))
@@ -59,14 +63,21 @@ func InServersWords(err error) error {
 }
 
 func (c *Client) callOn(ctx context.Context, verb string, r Ref, call Call, into any) error {
-	// Names come from other objects too, and must not lead to another path.
-	for _, segment := range []string{r.Namespace, r.Name} {
-		if len(content.IsPathSegmentName(segment)) > 0 {
-			return r.Right(verb).Explain(fmt.Errorf("%q can be the name of no object", segment))
-		}
+	if err := r.checkNames(); err != nil {
+		return r.Right(verb).Explain(err)
 	}
 	call.Path = r.Path()
 	return r.Right(verb).Explain(c.call(ctx, call, into))
+}
+
+// checkNames refuses a name that would lead to another path. Names come from other objects too.
+func (r Ref) checkNames() error {
+	for _, segment := range []string{r.Namespace, r.Name} {
+		if len(content.IsPathSegmentName(segment)) > 0 {
+			return fmt.Errorf("%q can be the name of no object", segment)
+		}
+	}
+	return nil
 }
 
 // GetPath reads a path that is no resource, such as /version.
@@ -136,24 +147,4 @@ func (c *Client) send(ctx context.Context, verb string, r Ref, call Call, body, 
 		call.Query = query
 	}
 	return c.callOn(ctx, verb, r, call, into)
-}
-
-// List calls visit for each object that matches a label selector, holding one page at a time.
-// It returns the resourceVersion from which a watch continues the list.
-func List[T any](ctx context.Context, c *Client, r Ref, selector string, visit func(*T)) (string, error) {
-	for next := ""; ; {
-		var page struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []*T            `json:"items"`
-		}
-		if err := c.callOn(ctx, "list", r, Call{Query: url.Values{"limit": {PageSize}, "continue": {next}, "labelSelector": {selector}}}, &page); err != nil {
-			return "", err
-		}
-		for _, item := range page.Items {
-			visit(item)
-		}
-		if next = page.Metadata.Continue; next == "" {
-			return page.Metadata.ResourceVersion, nil
-		}
-	}
 }

@@ -2,7 +2,6 @@ package ownership
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -44,22 +43,10 @@ func (s *source) list(ctx context.Context, options metav1.ListOptions) (runtime.
 	return list, err
 }
 
-func (s *source) page(ctx context.Context, namespace string, query url.Values) (items []*watched, _ metav1.ListMeta, err error) {
-	var page struct {
-		Metadata metav1.ListMeta
-		Items    []json.RawMessage
-	}
+func (s *source) page(ctx context.Context, namespace string, query url.Values) ([]*watched, metav1.ListMeta, error) {
 	query.Set("limit", kube.PageSize)
-	if err := s.client.Decode(ctx, kube.Call{Path: s.in(namespace).Path(), Query: query}, &page); err != nil {
-		return nil, page.Metadata, err
-	}
-	items = make([]*watched, len(page.Items))
-	for i, item := range page.Items {
-		if items[i], err = s.kind.decode(item); err != nil {
-			return nil, page.Metadata, err
-		}
-	}
-	return items, page.Metadata, nil
+	page, err := kube.ReadPage(ctx, s.client, kube.Call{Path: s.in(namespace).Path(), Query: query}, s.kind.decode)
+	return page.Items, page.ListMeta, err
 }
 
 func (s *source) watch(ctx context.Context, options metav1.ListOptions) (watcher watch.Interface, err error) {
