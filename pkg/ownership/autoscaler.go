@@ -21,6 +21,9 @@ type Autoscaler struct {
 	// UndoesZero says that it would scale the workload up again if someone else set the count to 0.
 	// A plain HPA does nothing at 0.
 	UndoesZero bool
+	// MayScaleToZero says that it is an HPA with minReplicas 0. That scales first and sets ScaledToZero
+	// second, so a count of 0 may be its own while ClaimsZero is still false.
+	MayScaleToZero bool
 	// PausedAtNonzero says that a person told it to hold the workload at a count above 0.
 	PausedAtNonzero bool
 	// DesiredReplicas is status.desiredReplicas of the HPA that it is or scales through. It is 0 if there is none.

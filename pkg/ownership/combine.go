@@ -46,6 +46,7 @@ func (a *Autoscaler) speakFor(other Autoscaler) {
 	a.Mode = cmp.Or(a.Mode, other.Mode)
 	a.ClaimsZero = a.ClaimsZero || other.ClaimsZero
 	a.UndoesZero = a.UndoesZero || other.UndoesZero
+	a.MayScaleToZero = a.MayScaleToZero || other.MayScaleToZero
 	a.PausedAtNonzero = a.PausedAtNonzero || other.PausedAtNonzero
 	a.DesiredReplicas = max(a.DesiredReplicas, other.DesiredReplicas)
 	if other.LastScale.After(a.LastScale) {

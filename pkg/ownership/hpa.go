@@ -30,6 +30,7 @@ func decodeHPA(data []byte) (*watched, error) {
 			Conditions      conditions
 		}
 	}
+	hpa.Spec.MinReplicas = 1 // the API's default
 	if err := json.Unmarshal(data, &hpa); err != nil {
 		return nil, err
 	}
@@ -37,6 +38,7 @@ func decodeHPA(data []byte) (*watched, error) {
 	w := newWatched(horizontalPodAutoscaler, hpa.Metadata, hpa.Spec.ScaleTargetRef)
 	if a := w.autoscaler; a != nil {
 		a.MinReplicas, a.MaxReplicas = hpa.Spec.MinReplicas, hpa.Spec.MaxReplicas
+		a.MayScaleToZero = hpa.Spec.MinReplicas == 0
 		a.DesiredReplicas = hpa.Status.DesiredReplicas
 		a.LastScale = hpa.Status.LastScaleTime.Time
 		a.ClaimsZero = hpa.Status.Conditions.has("ScaledToZero", metav1.ConditionTrue)
