@@ -21,6 +21,8 @@ const (
 	// maxMemory and maxMemories leave room in the 1 MiB that a ConfigMap holds.
 	maxMemory   = 128 << 10
 	maxMemories = 768 << 10
+	// minRowSize is less than any row of a memory that a guard has encoded.
+	minRowSize = 48
 	// maxAge lets go of a workload that is no longer written, and may no longer exist.
 	maxAge = 30 * 24 * time.Hour
 )
@@ -53,7 +55,10 @@ func (m Memory) Left(goneBy time.Time) status.Status {
 func (r *Record) Memories() (memories []Memory) {
 	for _, key := range slices.Sorted(maps.Keys(r.Data)) {
 		var m Memory
-		if strings.HasPrefix(key, memoryKey) && json.Unmarshal([]byte(r.Data[key]), &m) == nil && m.Format == format && len(m.Status.Processes) > 0 && key == m.Key() {
+		if !strings.HasPrefix(key, memoryKey) || r.isCorrupt(key) || formatOf(r.Data[key]) != format {
+			continue
+		}
+		if json.Unmarshal([]byte(r.Data[key]), &m) == nil && len(m.Status.Processes) > 0 && key == m.Key() {
 			m.Status.Record = r.Name
 			memories = append(memories, m)
 		}
@@ -61,7 +66,31 @@ func (r *Record) Memories() (memories []Memory) {
 	return memories
 }
 
-// Save returns the patch that stores m in place of the memories that it includes.
+// isCorrupt reports whether an entry is larger, or has more rows for its size, than any that a guard writes.
+// Decoded, a row of three bytes would take hundreds.
+func (r *Record) isCorrupt(key string) bool {
+	entry := r.Data[key]
+	if len(entry) > maxMemory {
+		return true
+	}
+	// A slice of empty structs counts rows, and takes no memory.
+	var outline struct {
+		Status struct{ Operators, Workloads, Problems, Processes, Switches []struct{} }
+	}
+	_ = json.Unmarshal([]byte(entry), &outline) // A row of the wrong type is counted all the same.
+	s := outline.Status
+	rows := len(s.Operators) + len(s.Workloads) + len(s.Problems) + len(s.Processes) + len(s.Switches)
+	return rows*minRowSize > len(entry) && formatOf(entry) == format
+}
+
+// formatOf is 0 for an entry that is no memory.
+func formatOf(entry string) int {
+	var header struct{ Format int }
+	_ = json.Unmarshal([]byte(entry), &header)
+	return header.Format
+}
+
+// Save returns the patch that stores m in place of the memories that it includes. It deletes corrupt entries.
 func (r *Record) Save(m Memory, included ...Memory) Patch {
 	patch := Patch{Data: map[string]*string{m.Key(): nil}}
 	for _, old := range included {
@@ -69,6 +98,9 @@ func (r *Record) Save(m Memory, included ...Memory) Patch {
 	}
 	processes, free := 1, maxMemories
 	for key, value := range r.Data {
+		if r.isCorrupt(key) {
+			patch.Data[key] = nil
+		}
 		if _, goes := patch.Data[key]; !goes && strings.HasPrefix(key, memoryKey) {
 			processes, free = processes+1, free-len(value)
 		}

@@ -2,7 +2,8 @@
 // exists, the evidence for its verdicts, and a mode that was set for a time. It does no I/O.
 //
 // Each writer has keys of its own and changes them by merge patch. A key that cannot be read is
-// ignored and left alone, since a later release may have written it.
+// ignored and left alone, since a later release may have written it. Only a corrupt one, such as
+// one over the size limit, is deleted.
 package record
 
 import (
@@ -78,7 +79,10 @@ func (r *Record) Switches(now time.Time) (switches []policy.Switch) {
 }
 
 func (r *Record) switchAt(key string) (s policy.Switch, ok bool) {
-	ok = strings.HasPrefix(key, switchKey) && json.Unmarshal([]byte(r.Data[key]), &s) == nil && key == keyOf(s) && slices.Contains(policy.Modes, s.Mode)
+	if !strings.HasPrefix(key, switchKey) || r.isCorrupt(key) {
+		return s, false
+	}
+	ok = json.Unmarshal([]byte(r.Data[key]), &s) == nil && key == keyOf(s) && slices.Contains(policy.Modes, s.Mode)
 	return s, ok
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,6 +88,21 @@ func TestWhatCannotBeReadIsIgnoredAndKept(t *testing.T) {
 	r.patch(r.Switch(policy.Switch{Mode: policy.Pass, Until: now.Add(time.Hour)}, now))
 	assert.Subset(t, r.Data, foreign)
 	assert.Len(t, r.Data, len(foreign)+2)
+}
+
+func TestACorruptEntryIsNotReadAndGoesAtTheNextSave(t *testing.T) {
+	const memory = `{"format":1,"address":%q,"status":{"processes":[{"id":"a"}],"workloads":[%s{}]}}`
+	for name, entry := range map[string]string{
+		"over the limit":         fmt.Sprintf(memory, strings.Repeat("x", maxMemory), ""),
+		"not JSON":               strings.Repeat("x", maxMemory+1),
+		"empty rows":             fmt.Sprintf(memory, "", strings.Repeat("{},", 1000)),
+		"rows of the wrong type": fmt.Sprintf(memory, "", strings.Repeat("0,", 1000)),
+	} {
+		r := with(map[string]string{"memory.a": entry})
+		assert.Empty(t, r.Memories(), name)
+		r.patch(r.Save(memoryOf("new")))
+		assert.Equal(t, []string{"memory.new"}, slices.Collect(maps.Keys(r.Data)), name)
+	}
 }
 
 func TestASwitchForAllCallersReplacesTheOthers(t *testing.T) {
