@@ -14,11 +14,11 @@ import (
 )
 
 // Status serves /status, with verdicts for the period in the query. It names workloads, so it
-// answers only loopback peers, of which a port-forward is one.
+// answers only localhost, from which a port-forward comes.
 func (r *Reporter) Status() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if peer, err := netip.ParseAddrPort(request.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
-			http.Error(w, "/status answers loopback peers only; run `replicaguard status`, or use kubectl port-forward", http.StatusForbidden)
+		if peer, err := netip.ParseAddrPort(request.RemoteAddr); err != nil || !isLocalhost(peer.Addr()) {
+			http.Error(w, "/status answers localhost only; run `replicaguard status`, or use kubectl port-forward", http.StatusForbidden)
 			return
 		}
 		period := status.DefaultPeriod
@@ -33,6 +33,11 @@ func (r *Reporter) Status() http.Handler {
 		body, _ := json.Marshal(r.snapshot(period)) // It holds only texts, numbers and times.
 		_, _ = io.WriteString(w, text.SafeJSON(string(body))+"\n")
 	})
+}
+
+// isLocalhost is narrower than IsLoopback, since Istio forwards the whole mesh's connections from 127.0.0.6.
+func isLocalhost(peer netip.Addr) bool {
+	return peer.Unmap() == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || peer == netip.IPv6Loopback()
 }
 
 func (r *Reporter) snapshot(period time.Duration) status.Status {
