@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/serve/budget"
 )
 
@@ -27,7 +28,8 @@ func (x *exchange) bufferSmall(req *http.Request) (body []byte, whole bool, err 
 	} else if size < 0 {
 		size = smallBody
 	}
-	if x.hold.Take(size) == nil {
+	// A guarded write also reads the live object.
+	if x.hold.Take(size+kube.SmallResponse) == nil {
 		return nil, false, tooManyRequests("too many writes are in flight")
 	}
 	return x.buffer(req, smallBody)
@@ -41,7 +43,7 @@ func (x *exchange) bufferForReplay(req *http.Request) error {
 	}
 	// What goes to a pod or a service through the server may be a conversation.
 	if req.ContentLength < 0 || req.ContentLength > maxBody || x.info.Subresource == "proxy" || x.hold.Take(req.ContentLength, shares...) == nil {
-		x.hold.Charge(streamCost)
+		req.Body = streamedBody{req.Body, x.hold.Charge(bufferFor(req, streamCost))}
 		return x.bodyErr
 	}
 	_, _, err := x.buffer(req, maxBody)
@@ -65,7 +67,7 @@ func (x *exchange) buffer(req *http.Request, limit int64) (body []byte, whole bo
 	switch {
 	case x.hold.WasCut():
 		_ = x.control.SetReadDeadline(time.Unix(1, 0))
-		x.bodyErr = tooManyRequests("too many request bodies are on their way, and this one has taken longest")
+		x.bodyErr = bodyWasCut()
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		x.bodyErr = unavailable("the request's body did not arrive whole within %s", bodyTimeout)
 	case err != nil:

@@ -23,6 +23,6 @@ func (p *Proxy) ConnState(conn net.Conn, state http.ConnState) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	hold.Charge(requestCost)
+	hold.Charge(connectionCost)
 	hold.Stall(func() { go conn.Close() })
 }

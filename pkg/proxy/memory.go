@@ -13,13 +13,17 @@ import (
 
 // What requests may hold. The garbage collector lets the heap grow to twice what is live, and a sidecar's limit is 256 MiB.
 const (
-	memoryBudget = 56 << 20
+	memoryBudget = 72 << 20
 
-	// requestCost stands for a request's goroutines, a connection of its own, and a small object read for it.
-	requestCost = 96 << 10
+	// requestCost stands for a request's goroutines.
+	requestCost = 32 << 10
+	// connectionCost stands for a caller's connection, with its TLS buffers.
+	connectionCost = 96 << 10
 	// requestWindow is how much of a body the server takes in before anything reads it.
-	requestWindow = 128 << 10
-	// streamCost is the transport's buffer for a body that it streams.
+	// connectionWindow is the same for all the bodies on one HTTP/2 connection.
+	requestWindow    = 128 << 10
+	connectionWindow = 4 << 20
+	// streamCost is the largest buffer that the transport takes for a body that it streams.
 	streamCost = 256 << 10
 	// yamlWeight is how many times its size a YAML body may take up once converted.
 	yamlWeight = 64
@@ -82,24 +86,63 @@ func (x *exchange) awaitBody(req *http.Request) {
 	if req.Body == nil {
 		return
 	}
-	window := int64(requestWindow)
-	if req.ContentLength > 0 {
-		window = min(window, req.ContentLength)
-	}
-	x.hold.Charge(requestCost + window)
+	x.hold.Charge(requestCost)
+	// A full share means that other requests have paid for all that this connection can hold.
+	connection := budget.Share{Name: "connection of " + req.RemoteAddr, Limit: connectionWindow}
+	x.hold.Take(connectionCost+bufferFor(req, requestWindow), connection)
 	x.hold.Stall(func() { _ = x.control.SetReadDeadline(time.Unix(1, 0)) })
-	req.Body = &arrivingBody{req.Body, x.hold}
+	req.Body = &arrivingBody{ReadCloser: req.Body, hold: x.hold, remaining: req.ContentLength}
 }
 
+// bufferFor returns how much of a buffer a request's body can fill.
+func bufferFor(req *http.Request, size int64) int64 {
+	if req.ContentLength < 0 {
+		return size
+	}
+	return min(size, req.ContentLength)
+}
+
+// arrivingBody fails with a 429 if it is cut. The API server has then not got all of it, so a retry is safe.
 type arrivingBody struct {
 	io.ReadCloser
 	hold *budget.Hold
+	// remaining is negative if the length is not known.
+	remaining int64
 }
 
 func (b *arrivingBody) Read(p []byte) (int, error) {
+	if b.remaining == 0 {
+		return 0, io.EOF
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.remaining -= int64(n)
+	if err == nil && b.remaining != 0 {
+		return n, nil
+	}
+	b.hold.Resume()
+	if b.remaining == 0 || err == io.EOF {
+		return n, io.EOF
+	}
+	if b.hold.WasCut() {
+		return n, bodyWasCut()
+	}
+	return n, err
+}
+
+func bodyWasCut() error {
+	return tooManyRequests("too many request bodies are on their way, and this one has taken longest")
+}
+
+// streamedBody gives back the cost of the transport's buffer when the transport has sent all of it.
+type streamedBody struct {
+	io.ReadCloser
+	release func()
+}
+
+func (b streamedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil {
-		b.hold.Resume()
+		b.release()
 	}
 	return n, err
 }
@@ -149,7 +192,7 @@ func (b *leavingBody) stall() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if x := b.exchange; b.writing && b.release == nil {
-		b.release = x.hold.Charge(b.window + requestCost/2)
+		b.release = x.hold.Charge(b.window + connectionCost/2)
 		x.hold.Stall(func() {
 			_ = x.control.SetWriteDeadline(time.Unix(1, 0))
 			go b.ReadCloser.Close()
