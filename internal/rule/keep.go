@@ -62,12 +62,15 @@ func (keep) apply(w *Write, reads Reads, d *draft) error {
 	for _, path := range held.paths {
 		d.Contested = append(d.Contested, path.String())
 	}
+	var kept, owners []string
 	for _, pointer := range restored {
 		// A Secret can show the live value in data, and state another in stringData.
 		if echoed := held.echoed[pointer] && w.notesValues(); !echoed && !putBackBySystem(pointer) {
-			d.keptFor(pointer, managers[pointer])
+			kept = append(kept, pointer)
+			owners = append(owners, managers[pointer])
 		}
 	}
+	d.keptFor(kept, owners)
 	d.shortfall = errors.Join(d.shortfall, shortfall, anonymous(managers))
 	if d.shortfall == nil && len(d.Decision.KeptFields) == 0 {
 		for pointer := range managers {
@@ -78,9 +81,10 @@ func (keep) apply(w *Write, reads Reads, d *draft) error {
 	return nil
 }
 
-func (d *draft) keptFor(pointer, manager string) {
-	d.Decision.KeptFields = append(slices.Clip(d.Decision.KeptFields), pointer)
-	d.Decision.KeptFor = append(slices.Clip(d.Decision.KeptFor), manager)
+// keptFor takes one manager for each pointer. It copies the decision's lists, which forks of the draft share.
+func (d *draft) keptFor(pointers, managers []string) {
+	d.Decision.KeptFields = append(slices.Clip(d.Decision.KeptFields), pointers...)
+	d.Decision.KeptFor = append(slices.Clip(d.Decision.KeptFor), managers...)
 }
 
 // countLeftAlone reports whether a count under the rules, with no autoscaler, is another manager's and stays so.

@@ -6,7 +6,6 @@ import (
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -66,7 +65,7 @@ func (keptCount) apply(w *Write, reads Reads, d *draft) error {
 		c.mustState = false
 	}
 	if c.hold(w, d); c.asked.Value != c.live {
-		d.keptFor(rewrite.Pointer(pathOf(w.Path)), holder)
+		d.keptFor([]string{rewrite.Pointer(pathOf(w.Path))}, []string{holder})
 	}
 	return nil
 }
@@ -84,18 +83,20 @@ func countHolder(w *Write, fields ownership.Fields, live int64) (holder string, 
 	return holder, live == 0 && len(holders) == 0 && w.Route.Zero == policy.ZeroAutoscaler && len(protectedPaths(rules)) > 0
 }
 
-// asksNothingNew also notes the count that the write asks for. Stating another manager's is no request.
+// asksNothingNew also notes the count that the write asks for. Stating another manager's is
+// a request only in a write that states the caller's intent.
 func asksNothingNew(w *Write, d *draft, c *countWrite, protected bool) bool {
 	pointer := rewrite.Pointer(pathOf(w.Path))
 	noted, wish, echoes := d.wishes.Values[pointer], digest(c.asked.Value, nil), c.asked.Value == c.live
-	if len(protectedPaths(countKeeps(w))) > 0 && (!echoes || noted == "" && !protected) {
+	requests := !echoes || d.edit.StatesIntent() || noted == "" && !protected
+	if requests && len(protectedPaths(countKeeps(w))) > 0 {
 		d.shortfall = errors.Join(d.shortfall, d.wish(map[string]string{pointer: wish}, nil))
 	}
 	if echoes {
 		return true
 	}
-	// Operators go to 0 on purpose.
-	passes := decision.Decide(decision.Facts{Asked: c.asked, Live: c.live, Zero: w.Route.Zero}) == decision.ToZero
+	// The rule names the count, so a 0 is a value like any other unless the route gives it to the operator.
+	passes := w.Route.Zero == policy.ZeroOperator && c.asked.Value == 0
 	return !passes && (noted == "" || noted == wish)
 }
 

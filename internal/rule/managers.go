@@ -41,6 +41,8 @@ type contestant struct {
 	asked, live, noted leaves
 	// whole says that it states all that it wants. The result of a patch also shows what that leaves alone.
 	whole bool
+	// intends says that even a live value in it is the caller's own request, and not one that it has read.
+	intends bool
 	// theirs holds the leaves of the named managers' values, and whether each stays.
 	theirs map[string]bool
 	// requests are the wishes to note. An empty one ends a wish.
@@ -54,12 +56,20 @@ func contest(w *Write, live *rewrite.Object, fields ownership.Fields, d *draft) 
 		return h, nil
 	}
 	c := contestant{noted: newLeaves(d.wishes.Values), whole: w.statesAll(), theirs: map[string]bool{}, requests: map[string]string{}}
+	c.intends = d.edit.StatesIntent()
 	if c.asked, c.live, err = leavesOfBoth(d.edit, live, patterns, fields); err != nil {
 		return h, err
 	}
 	h = holding{settles: map[string]bool{}, echoed: map[string]bool{}, overtaken: map[string]bool{}}
+	values, opaque := protected(w, fields)
+	// A part of an atomic value cannot be held, and keep reports a write that changes it.
+	for _, path := range opaque {
+		for leaf := range c.asked.under(rewrite.Pointer(path)) {
+			c.theirs[leaf] = false
+		}
+	}
 	var items []fieldpath.Path
-	for _, path := range protected(w, fields) {
+	for _, path := range values {
 		pointer := rewrite.Pointer(path)
 		switch isValue := path[len(path)-1].FieldName != nil; {
 		case isValue && len(c.live.under(pointer)) == 0:
@@ -91,16 +101,19 @@ func contest(w *Write, live *rewrite.Object, fields ownership.Fields, d *draft) 
 func (c contestant) weigh(pointer string) (echoes, overtakes bool) {
 	asked, live, noted := c.asked.under(pointer), c.live.under(pointer), c.noted.under(pointer)
 	echoes = len(asked) > 0 && maps.Equal(asked, live)
-	if !echoes && len(asked) > 0 {
+	if len(asked) > 0 && (!echoes || c.intends) {
 		for leaf, wish := range asked {
-			if wish != live[leaf] || c.whole && len(noted) == 0 {
-				// With no note yet, the first request counts as the old wish.
-				c.requests[leaf], overtakes = wish, overtakes || len(noted) > 0 && wish != noted[leaf]
+			differs := wish != live[leaf]
+			if differs || c.intends || c.whole && len(noted) == 0 {
+				c.requests[leaf] = wish
 			}
+			// With no note yet, the first request counts as the old wish.
+			overtakes = overtakes || differs && len(noted) > 0 && wish != noted[leaf]
 		}
 		for leaf := range noted {
-			if asked[leaf] == "" && live[leaf] != "" {
-				c.requests[leaf], overtakes = "", true
+			if asked[leaf] == "" && (live[leaf] != "" || c.intends) {
+				c.requests[leaf] = ""
+				overtakes = overtakes || live[leaf] != ""
 			}
 		}
 	}
@@ -128,11 +141,15 @@ func (c contestant) isGone(leaf string) bool {
 func (c contestant) requestTheRest(count string) (err error) {
 	for _, leaf := range c.asked.sorted {
 		wish, live, noted := c.asked.digests[leaf], c.live.digests[leaf], c.noted.digests[leaf]
-		if _, isTheirs := c.theirs[leaf]; isTheirs || wish == live && (noted != "" || !c.whole || leaf == count) {
+		_, isTheirs := c.theirs[leaf]
+		isRequest := wish != live || leaf != count && (c.intends || c.whole && noted == "")
+		if isTheirs || !isRequest {
 			continue
 		}
+		c.requests[leaf] = wish
 		// The server's defaults make a list differ from what was asked, but not a scalar.
-		if c.requests[leaf] = wish; wish == noted && live != "" && leaf != count && !strings.HasPrefix(wish, listDigest) && err == nil {
+		undoes := wish == noted && wish != live && live != "" && !strings.HasPrefix(wish, listDigest)
+		if undoes && leaf != count && err == nil {
 			err = fmt.Errorf("%s: the write undid a change, which managedFields gives to no manager that the rule names; "+
 				"add that manager, or stop the tool that reassigns the entries", leaf)
 		}
@@ -141,19 +158,19 @@ func (c contestant) requestTheRest(count string) (err error) {
 }
 
 // protected returns the values and items that managedFields gives to a manager that a rule names for them.
-func protected(w *Write, fields ownership.Fields) (found []fieldpath.Path) {
+// opaque holds such a manager's atomic values, of which a rule names only a part.
+func protected(w *Write, fields ownership.Fields) (values, opaque []fieldpath.Path) {
 	for _, rule := range w.keeps() {
 		if len(rule.Managers) == 0 {
 			continue
 		}
-		paths, opaque := foreign(w, fields, rule.Paths)
-		for _, path := range slices.Concat(paths, opaque) {
-			if slices.ContainsFunc(fields.Managers(path), func(name string) bool { return name != w.Manager && rule.Protects(name) }) {
-				found = append(found, path)
-			}
-		}
+		isNamed := func(name string) bool { return name != w.Manager && rule.Protects(name) }
+		unnamed := func(path fieldpath.Path) bool { return !slices.ContainsFunc(fields.Managers(path), isNamed) }
+		whole, parts := foreign(w, fields, rule.Paths)
+		values = append(values, slices.DeleteFunc(whole, unnamed)...)
+		opaque = append(opaque, slices.DeleteFunc(parts, unnamed)...)
 	}
-	return found
+	return values, opaque
 }
 
 // wish notes requests, of which an empty one ends a wish. If that changes anything, it also forgets the wishes that are obsolete.

@@ -35,7 +35,7 @@ type change struct {
 	step
 	value  json.RawMessage
 	remove bool
-	// inserts are new items of the list here, in the order that they are to have.
+	// inserts are new items of the list here, in the order that they are to have. So before never falls.
 	inserts []insertion
 	below   []*change
 	slots   map[slot]*change

@@ -45,8 +45,11 @@ type member struct {
 
 // last returns the value that counts for key, and how often the key occurs.
 func (c container) last(key string) (value []byte, occurs int) {
+	if c.shape != object {
+		return nil, 0
+	}
 	for _, m := range c.members {
-		if m.key == key && c.shape == object {
+		if m.key == key {
 			value, occurs = m.value, occurs+1
 		}
 	}
@@ -156,19 +159,17 @@ func (t tree) edit(raw []byte, c *change) ([]byte, error) {
 			return nil, err
 		}
 	}
-	for _, insert := range slices.Backward(c.inserts) {
+	members, next := make([]member, 0, len(level.members)+len(c.inserts)), 0
+	for _, insert := range c.inserts {
 		item, err := t.syntax.newMember("", insert.value)
 		if err != nil || level.shape != list || insert.before > len(level.members) {
 			return nil, cmp.Or(err, errNotObject)
 		}
-		level.members = slices.Insert(level.members, insert.before, member{value: item.value})
+		members = append(members, level.members[next:insert.before]...)
+		members = append(members, member{value: item.value})
+		next = insert.before
 	}
-	kept := level.members[:0]
-	for _, m := range level.members {
-		if m.value != nil {
-			kept = append(kept, m)
-		}
-	}
-	level.members = kept
+	members = append(members, level.members[next:]...)
+	level.members = slices.DeleteFunc(members, func(m member) bool { return m.value == nil })
 	return t.syntax.join(level), nil
 }

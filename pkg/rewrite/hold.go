@@ -77,13 +77,13 @@ func (r *restorer) insertItems(short *droppedList) {
 	key := short.held[0][len(short.path)]
 	held := map[int]fieldpath.Path{}
 	for _, path := range short.held {
-		held[findItem(stored, path[len(short.path)])] = path
+		held[r.findItem(stored, path[len(short.path)])] = path
 	}
 	var inserts []insertion
 	before := 0
 	for i, item := range stored {
 		if held[i] == nil {
-			before = max(before, findItem(asked, keyLike(key, item))+1)
+			before = max(before, r.findItem(asked, keyLike(key, item))+1)
 			continue
 		}
 		if _, err := r.encodable(short.steps, []any{item}); err != nil {

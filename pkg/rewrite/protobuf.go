@@ -170,7 +170,9 @@ func editItems(m message, f protobufField, changes []*change) error {
 
 func insertItems(m message, t reflect.Type, f protobufField, c *change) (message, error) {
 	found := m.positions(f.number)
-	for _, insert := range slices.Backward(c.inserts) {
+	var edited message
+	next := 0
+	for _, insert := range c.inserts {
 		var alone change
 		alone.at(c.step).set(jsonList(insert.value))
 		encoded, err := encodeMessage(t, alone.whole())
@@ -181,9 +183,11 @@ func insertItems(m message, t reflect.Type, f protobufField, c *change) (message
 		if insert.before < len(found) {
 			at = found[insert.before]
 		}
-		m = slices.Insert(m, at, encoded.only(f.number)...)
+		edited = append(edited, m[next:at]...)
+		edited = append(edited, encoded.only(f.number)...)
+		next = at
 	}
-	return m, nil
+	return append(edited, m[next:]...), nil
 }
 
 // setField sets a whole field, or some entries of a map.

@@ -30,12 +30,12 @@ func (e *Edit) RestoreAndHold(paths, opaque, held []fieldpath.Path) (restored []
 	if len(paths)+len(opaque)+len(held) == 0 {
 		return nil, nil
 	}
-	r := restorer{Edit: e}
+	r := restorer{Edit: e, indexes: map[*any]*itemIndex{}, dropped: map[*any]*droppedList{}}
 	if r.asked, r.stored, err = e.views(); err != nil {
 		return nil, err
 	}
 	for _, path := range opaque {
-		if at, ok := r.follow(path); ok && at.stated && !isEmpty(at.stored) && !reflect.DeepEqual(at.asked, at.stored) {
+		if r.changesOpaque(path) {
 			r.fail(path, errors.New("it is atomic or a list with no merge key, so its parts have no owners; keep it as a whole"))
 		}
 	}
@@ -80,6 +80,20 @@ type restorer struct {
 	lists         []*droppedList
 	restored      []string
 	failures      []error
+	// Both maps know a list by the address of its first item. dropped holds the same as lists.
+	indexes map[*any]*itemIndex
+	dropped map[*any]*droppedList
+}
+
+// findItem returns the position of the item with this merge key, or -1.
+func (r *restorer) findItem(items []any, key fieldpath.PathElement) int {
+	if len(items) == 0 {
+		return -1
+	}
+	if r.indexes[&items[0]] == nil {
+		r.indexes[&items[0]] = indexItems(items)
+	}
+	return r.indexes[&items[0]].find(key)
 }
 
 // place is one path in both the write's result and the live object.
@@ -114,7 +128,7 @@ func (r *restorer) follow(path fieldpath.Path) (place, bool) {
 		}
 		asked, _ := at.asked.([]any)
 		stored, _ := at.stored.([]any)
-		inAsked, inStored := findItem(asked, element), findItem(stored, element)
+		inAsked, inStored := r.findItem(asked, element), r.findItem(stored, element)
 		if inAsked < 0 || inStored < 0 {
 			return at, false
 		}
@@ -122,6 +136,20 @@ func (r *restorer) follow(path fieldpath.Path) (place, bool) {
 		at.asked, at.stored = asked[inAsked], stored[inStored]
 	}
 	return at, at.stored != nil
+}
+
+// changesOpaque reports whether the write changes or drops a map or a list. A scalar has no part that a path could name.
+func (r *restorer) changesOpaque(path fieldpath.Path) bool {
+	at, ok := r.follow(path)
+	// An apply that leaves out another manager's value leaves it alone.
+	if !ok || r.write.kind == Apply && !at.stated {
+		return false
+	}
+	switch at.stored.(type) {
+	case map[string]any, []any:
+		return !isEmpty(at.stored) && !reflect.DeepEqual(at.asked, at.stored)
+	}
+	return false
 }
 
 func (r *restorer) restoreValue(path fieldpath.Path) {
@@ -140,17 +168,19 @@ func (r *restorer) restoreValue(path fieldpath.Path) {
 func (r *restorer) collectItem(list fieldpath.Path, key fieldpath.PathElement, held bool) {
 	at, ok := r.follow(list)
 	stored, _ := at.stored.([]any)
-	index := findItem(stored, key)
+	index := r.findItem(stored, key)
 	if !ok || !held && !isEmpty(at.asked) || index < 0 || r.write.kind == Apply {
 		return
 	}
-	i := slices.IndexFunc(r.lists, func(l *droppedList) bool { return l.path.Equals(list) })
-	if i < 0 {
-		i, r.lists = len(r.lists), append(r.lists, &droppedList{place: at, path: list})
+	dropped := r.dropped[&stored[0]]
+	if dropped == nil {
+		dropped = &droppedList{place: at, path: list}
+		r.dropped[&stored[0]] = dropped
+		r.lists = append(r.lists, dropped)
 	}
-	r.lists[i].indexes = append(r.lists[i].indexes, index)
+	dropped.indexes = append(dropped.indexes, index)
 	if held {
-		r.lists[i].held = append(r.lists[i].held, append(list.Copy(), key))
+		dropped.held = append(dropped.held, append(list.Copy(), key))
 	}
 }
 

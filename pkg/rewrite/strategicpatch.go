@@ -120,13 +120,13 @@ func (p mergePatch) translateItems(c *change, patch, live container, literal boo
 	literal = literal || p.schema == nil || slices.ContainsFunc(patch.members, func(m member) bool {
 		return p.directivesIn(splitOrEmpty(m.value), false).replace
 	})
-	patchItems, liveItems := decodeItems(patch), decodeItems(live)
+	patchItems, liveItems := indexItems(decodeItems(patch)), indexItems(decodeItems(live))
 	c.slots = map[slot]*change{}
 	for _, sub := range c.below {
 		if sub.item == nil {
 			return errNotObject
 		}
-		inPatch, inLive := findItem(patchItems, *sub.item), findItem(liveItems, *sub.item)
+		inPatch, inLive := patchItems.find(*sub.item), liveItems.find(*sub.item)
 		if inPatch < 0 || inLive < 0 {
 			return errPatchFails
 		}

@@ -86,7 +86,12 @@ func TestAnotherManagersValueStaysUntilTheOperatorAsksForSomethingNew(t *testing
 			assert.Equal(t, "300m", cpuOf(stored), name)
 			assert.Equal(t, "app:2", containerOf(stored, "app")["image"], name)
 			assert.Equal(t, []string{"pod_nanny"}, managersOf(stored, "f:cpu"), name)
-			for _, same := range []string{`"0.1"`, `"0.3"`, `"100m"`} {
+			repeats := []string{`"0.1"`, `"100m"`}
+			// A PUT with no resourceVersion, or an apply, would make the live value the operator's own.
+			if write.method == http.MethodPatch && write.contentType != asApply {
+				repeats = []string{`"0.1"`, `"0.3"`, `"100m"`}
+			}
+			for _, same := range repeats {
 				assert.Equal(t, stored.version(), s.guarded.must(t, s.path(deployment), asking(same)[name]).version(), "%s: %s is nothing new", name, same)
 			}
 

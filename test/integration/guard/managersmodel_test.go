@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,10 +26,13 @@ type modelField struct {
 	theirs     bool
 }
 
-// ask is the operator stating a value.
-func (f *modelField) ask(value int) {
+// ask is the operator stating a value. In a PUT with no resourceVersion or an apply, even the live one is its own.
+func (f *modelField) ask(value int, write request) {
 	switch {
 	case value == f.live:
+		if write.method == http.MethodPut || write.contentType == asApply {
+			f.wish = value
+		}
 	case f.theirs && f.wish == value:
 	default:
 		*f = modelField{live: value, wish: value}
@@ -106,12 +110,12 @@ func TestGeneratedStepsOfAnOperatorAndAnotherManagerFollowTheModel(t *testing.T)
 	random := rand.New(rand.NewPCG(*modelSeed, 0))
 	wants := modelValues{1, 1, 1, 1}
 	var model [numFields]modelField
-	askAll := func() {
+	askAll := func(write request) {
 		for field := range itemField {
-			model[field].ask(wants[field])
+			model[field].ask(wants[field], write)
 		}
 	}
-	askAll()
+	askAll(post(wants.manifest()))
 	version := s.guarded.must(t, deployment.collection(s.namespace), post(wants.manifest())).version()
 	stored, err := dynamic.NewForConfigOrDie(s.cluster.Config).Resource(deployment.GroupVersionResource).Namespace(s.namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: version})
 	require.NoError(t, err)
@@ -137,19 +141,19 @@ func TestGeneratedStepsOfAnOperatorAndAnotherManagerFollowTheModel(t *testing.T)
 			write = put(asJSON, s.guarded.get(t, s.path(deployment)).body)
 		case action == 5:
 			wants[countField] = value
-			model[countField].ask(value)
 			body := scale(fmt.Sprintf(`"replicas":%d`, value))
 			write = []request{put(asJSON, body), patch(asMerge, body), apply(body).forced()}[random.IntN(3)].onScale()
+			model[countField].ask(value, write)
 		default:
 			if action == 6 {
 				wants[field] = value
 			}
-			askAll()
 			writes := []request{patch(asMerge, wants.manifest()), patch(asStrategic, wants.manifest()), wants.jsonPatch(), apply(wants.manifest()).forced()}
 			for _, encoding := range s.encodings() {
 				writes = append(writes, putAs(t, encoding, wants.manifest()))
 			}
 			write = writes[random.IntN(len(writes))]
+			askAll(write)
 		}
 		story = append(story, fmt.Sprintf("%s %s %s wants %v, model %+v", write.method, write.path, write.contentType, wants, model))
 		writer.must(t, s.path(deployment), write)
