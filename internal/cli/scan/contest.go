@@ -37,6 +37,8 @@ type side struct {
 	turns, drops int
 	// seen says that managedFields has shown it to take a turn.
 	seen bool
+	// value is what it left at its last turn.
+	value digest
 }
 
 // turn is a change by one manager of what another had left.
@@ -57,6 +59,7 @@ func (c *contest) record(t turn) *rivalry {
 		s = &r.sides[1]
 	}
 	s.turns, s.seen = s.turns+1, s.seen || !t.guessed
+	s.value = t.to
 	if t.to == absent {
 		s.drops++
 	}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"replicaguard.io/replicaguard/internal/text"
+	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
@@ -153,6 +155,10 @@ func (f *fightFinder) describe(name namespacedName, h *history, c *contest, r *r
 	fight := FieldFight{
 		Namespace: name.namespace, Group: f.resource.Group, Resource: f.resource.Resource, Kind: f.kind, Name: name.name,
 		Path: c.pointer, Operator: operator.manager, Manager: other.manager, Resets: operator.turns, origin: *h.origin,
+	}
+	if c.pointer == "/"+strings.Join(f.countPath, "/") && other.value == digestOf(0) {
+		// A write that drops the count stores the default, which only for the built-in kinds is known to be 1.
+		fight.mayDropZero = !ownership.BuiltIn(f.resource) || operator.value == digestOf(1)
 	}
 	verb := "reset"
 	if operator.drops == operator.turns {

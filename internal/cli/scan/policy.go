@@ -30,7 +30,9 @@ func settlingPolicy(fights []FieldFight) string {
 	rules, route := map[subject][]FieldFight{}, "keep:"
 	for _, f := range fights {
 		s := subject{schema.GroupResource{Group: f.Group, Resource: f.Resource}.String(), f.Manager}
-		if rules[s] = append(rules[s], f); f.Manager == unrecorded {
+		rules[s] = append(rules[s], f)
+		// By default the guard keeps a 0 only for a named manager, and only from a stated count.
+		if f.Manager == unrecorded || f.mayDropZero {
 			route = fmt.Sprintf("zero: %s\n    keep:", policy.ZeroAutoscaler)
 		}
 	}

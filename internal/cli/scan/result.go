@@ -154,6 +154,8 @@ type FieldFight struct {
 	Remedy
 
 	origin origin
+	// mayDropZero says that the other manager sets a count of 0, and that the operator may state no count at all.
+	mayDropZero bool
 }
 
 // Count is the number of workloads in any of the states.
