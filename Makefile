@@ -37,7 +37,7 @@ NODE_PARALLEL ?= 3
 test-node: ## Run pods from the real image under a real kubelet, in QEMU (Debian on amd64)
 	$(GO) test -tags node -count=1 -parallel $(NODE_PARALLEL) -timeout 90m -v $(TESTFLAGS) ./test/node
 
-KUBERNETES_VERSIONS ?= 1.24.3 1.32.3 1.34.3
+KUBERNETES_VERSIONS ?= 1.24.3 1.32.3 1.34.3 1.37.2
 FUZZTIME ?= 2m
 SOAKTIME ?= 10m
 # Extra flags for the benchmark, such as BENCHFLAGS='-parts latency'.

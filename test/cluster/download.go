@@ -14,6 +14,8 @@ import (
 	"strings"
 )
 
+var errWrongChecksum = errors.New("wrong checksum")
+
 func downloadRelease(ctx context.Context, site, version, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -43,7 +45,7 @@ func downloadVerified(ctx context.Context, url, path string) error {
 	}
 	want, _, _ := strings.Cut(strings.TrimSpace(published.String()), " ")
 	if got := hex.EncodeToString(hash.Sum(nil)); got != want {
-		return fmt.Errorf("%s has the SHA-256 checksum %s, but %.64q was published", url, got, want)
+		return fmt.Errorf("%w: %s has the SHA-256 %s, but %.64q was published", errWrongChecksum, url, got, want)
 	}
 	return os.Chmod(path, 0o755)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -38,23 +39,48 @@ func KubernetesDir(ctx context.Context) (string, error) {
 		return checkAssets(dir)
 	}
 	wanted := strings.TrimPrefix(cmp.Or(os.Getenv(VersionVariable), defaultVersion), "v")
-	if _, err := version.ParseSemantic(wanted); err != nil {
+	release, err := version.ParseSemantic(wanted)
+	if err != nil {
 		return "", fmt.Errorf("%s=%q is no version; write it like %s", VersionVariable, wanted, defaultVersion)
 	}
-	name, site := "kubernetes-"+wanted, os.Getenv(ReleaseVariable)
-	if site == "" && (isCached("conda/"+name) || condaClient() != "" && !isCached("release/"+name)) {
+	return fetchKubernetes(ctx, release)
+}
+
+// fetchKubernetes tries conda-forge, then the release site, and then builds from source. It skips the
+// sources before one that is in the cache, since they failed when that was filled.
+func fetchKubernetes(ctx context.Context, release *version.Version) (string, error) {
+	wanted := release.String()
+	name := "kubernetes-" + wanted
+	site := os.Getenv(ReleaseVariable)
+	downloaded := isCached("release/" + name)
+	compiled := isCached("source/" + name)
+	var failures []error
+	if site == "" && (isCached("conda/"+name) || !downloaded && !compiled) {
 		dir, err := CondaInstall(ctx, name, "kubernetes-server="+wanted, "kubernetes-client="+wanted)
-		if err != nil {
-			return "", fmt.Errorf("%w\nto download Kubernetes' own release instead, set %s=%s", err, ReleaseVariable, defaultRelease)
+		if err == nil {
+			return dir, nil
 		}
-		return dir, nil
+		failures = append(failures, err)
 	}
-	return Cached(ctx, "release/"+name, func(dir string) error {
-		if err := downloadRelease(ctx, cmp.Or(site, defaultRelease), wanted, dir); err != nil {
-			return fmt.Errorf("%w; install micromamba, or put the programs in a folder and name it in %s", err, AssetsVariable)
+	if downloaded || !compiled {
+		dir, err := Cached(ctx, "release/"+name, func(dir string) error {
+			return downloadRelease(ctx, cmp.Or(site, defaultRelease), wanted, dir)
+		})
+		// A download that is not what was published needs a person's attention.
+		if err == nil || errors.Is(err, errWrongChecksum) {
+			return dir, err
 		}
-		return nil
+		failures = append(failures, err)
+	}
+	dir, err := Cached(ctx, "source/"+name, func(dir string) error {
+		fmt.Fprintf(os.Stderr, "Cannot download Kubernetes %s, so building it from source, which takes minutes\n", wanted)
+		return compileKubernetes(ctx, release, dir)
 	})
+	if err != nil {
+		advice := fmt.Errorf("put the programs in a folder and name it in %s", AssetsVariable)
+		return "", errors.Join(append(failures, err, advice)...)
+	}
+	return dir, nil
 }
 
 func checkAssets(dir string) (string, error) {

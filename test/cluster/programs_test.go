@@ -1,11 +1,14 @@
 package cluster
 
 import (
+	"archive/zip"
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -13,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,6 +52,8 @@ func useReleaseSite(t *testing.T) *releaseSite {
 	t.Setenv(AssetsVariable, "")
 	t.Setenv(VersionVariable, "v1.99.0")
 	t.Setenv(ReleaseVariable, server.URL)
+	// A release that the site lacks would be built from source.
+	t.Setenv("GOPROXY", "off")
 	return site
 }
 
@@ -97,6 +103,53 @@ func TestBadSettingsAreNamed(t *testing.T) {
 			assert.ErrorContains(t, err, test.want)
 		})
 	}
+}
+
+func TestAReleaseThatCannotBeDownloadedIsBuiltFromItsModule(t *testing.T) {
+	useReleaseSite(t)
+	t.Setenv(VersionVariable, "1.98.0")
+	// The module requires a staging module as Kubernetes does, at a version that exists only as a folder.
+	files := map[string]string{
+		"go.mod": "module k8s.io/kubernetes\ngo 1.26\nrequire k8s.io/component-base v0.0.0\n" +
+			"replace k8s.io/component-base => ./staging/src/k8s.io/component-base\n",
+	}
+	for _, program := range kubernetesPrograms {
+		files["cmd/"+program+"/main.go"] = `package main; import "k8s.io/component-base/version"; func main() { version.Print() }`
+	}
+	proxy := t.TempDir()
+	publish(t, proxy, kubernetesModule, "v1.98.0", files)
+	publish(t, proxy, "k8s.io/component-base", "v0.98.0", map[string]string{
+		"go.mod":             "module k8s.io/component-base\n",
+		"version/version.go": `package version; var gitVersion string; func Print() { print(gitVersion) }`,
+	})
+	t.Setenv("GOPROXY", "file://"+proxy)
+	t.Setenv("GOSUMDB", "off")
+	t.Setenv("GOMODCACHE", t.TempDir())
+	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -modcacherw")
+
+	dir, err := KubernetesDir(t.Context())
+
+	require.NoError(t, err)
+	printed, err := exec.CommandContext(t.Context(), filepath.Join(dir, "kube-apiserver")).CombinedOutput()
+	require.NoError(t, err)
+	assert.Equal(t, "v1.98.0", string(printed))
+}
+
+// publish adds a module to a folder in the layout of a module proxy.
+func publish(t *testing.T, proxy, module, version string, files map[string]string) {
+	var archive bytes.Buffer
+	writer := zip.NewWriter(&archive)
+	for name, content := range files {
+		file, err := writer.Create(module + "@" + version + "/" + name)
+		require.NoError(t, err)
+		fmt.Fprint(file, content)
+	}
+	require.NoError(t, writer.Close())
+	require.NoError(t, os.CopyFS(filepath.Join(proxy, module, "@v"), fstest.MapFS{
+		version + ".info": {Data: fmt.Appendf(nil, `{"Version":%q}`, version)},
+		version + ".mod":  {Data: []byte(files["go.mod"])},
+		version + ".zip":  {Data: archive.Bytes()},
+	}))
 }
 
 func TestANamedFolderComesFirst(t *testing.T) {
