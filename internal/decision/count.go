@@ -51,15 +51,16 @@ type Facts struct {
 	Live       int64
 	Zero       policy.Zero
 	ClaimsZero bool // the autoscaler says that it put the workload at 0
+	UndoesZero bool // the autoscaler would scale up again from 0
 }
 
 // Decide applies the zero rule, and otherwise keeps the live count.
 func Decide(f Facts) Outcome {
 	if f.Zero != policy.ZeroAutoscaler {
-		if f.Asked.Value == 0 {
+		if f.Asked.Value == 0 && (f.Zero == policy.ZeroOperator || !f.UndoesZero) {
 			return ToZero
 		}
-		if f.Live == 0 && (f.Zero == policy.ZeroOperator || !f.ClaimsZero) {
+		if f.Asked.Value != 0 && f.Live == 0 && (f.Zero == policy.ZeroOperator || !f.ClaimsZero) {
 			return FromZero
 		}
 	}

@@ -20,6 +20,8 @@ const (
 	WriteBackFailed ProblemKind = "write-back-failed"
 	// Stuck means that a caller keeps sending writes in which only the count, or a kept field, differs.
 	Stuck ProblemKind = "stuck"
+	// AdmissionChanged means that the server stored another count than the one that was kept in the write.
+	AdmissionChanged ProblemKind = "admission-changed-count"
 	// ViewFailed means that a reply could not be edited, or that the view could not be started or stopped.
 	ViewFailed ProblemKind = "view-failed"
 )

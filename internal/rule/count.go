@@ -3,8 +3,10 @@ package rule
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -12,7 +14,7 @@ import (
 // count keeps the count that an autoscaler set, unless the zero rule lets the write pass.
 type count struct{}
 
-func (count) reaches(w *Write) bool { return w.Claim != nil }
+func (count) reaches(w *Write) bool { return w.Claim != nil && !w.Creates }
 
 func (count) needs(w *Write) []Read {
 	if !w.Body.Reaches(w.CountPath()) {
@@ -52,6 +54,18 @@ func (count) apply(w *Write, reads Reads, d *draft) error {
 		c.hold(w, d)
 	}
 	return nil
+}
+
+// ScaledToZeroWait is how long an HPA gets to say that a 0 is its own.
+const ScaledToZeroWait = 2 * time.Second
+
+// ZeroMayBeAutoscalers reports whether a live count of 0 may be the autoscaler's, though that has not said so yet.
+// An HPA scales first and sets ScaledToZero afterwards, and a scale to 0 leaves no field manager.
+func (w *Write) ZeroMayBeAutoscalers() bool {
+	if w.Claim == nil || w.Route.Zero != policy.ZeroAuto {
+		return false
+	}
+	return w.Claim.Autoscaler.MayScaleToZero && !w.Claim.Autoscaler.ClaimsZero
 }
 
 // countWrite is what a write would do to a live count.

@@ -12,7 +12,7 @@ import (
 )
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
-var rules = []rule{count{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{}}
+var rules = []rule{count{}, startCount{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{}}
 
 type rule interface {
 	// reaches goes by the route, the URL and the autoscaler. The body has not been read.
@@ -71,6 +71,8 @@ type Plan struct {
 	ShownBefore, ShownAfter int64
 	// OmitsCount says that the view is to stop, since the caller no longer states a count.
 	OmitsCount bool
+	// SetsStart says that Body creates the object at the count that it had.
+	SetsStart bool
 	// Annotates says that Body has the annotation added. RestoresAnnotation says that the caller could see it,
 	// and would have dropped it.
 	Annotates, RestoresAnnotation bool

@@ -38,6 +38,10 @@ type Write struct {
 	// Claim is nil if no autoscaler owns the count.
 	Claim *ownership.Claim
 
+	// MayClaim says, of a create whose name is not known yet, that an autoscaler may target it.
+	MayClaim bool
+	// DeletedAt is the count that the object had when the caller deleted it a short while ago, or 0.
+	DeletedAt int64
 	// Image is the operator's, if the guard knows it.
 	Image string
 	// Shown says that the guard remembers showing the caller its own count of the object.
@@ -46,8 +50,9 @@ type Write struct {
 	Released bool
 	// SharesAnnotation says that some route of the policy has a keep rule with managers for the object.
 	SharesAnnotation bool
-	// AnnotationRefused says that the server has refused the write with the annotation in it.
-	AnnotationRefused bool
+	// AnnotationRefused says that the server has refused the write with the annotation in it,
+	// and StartRefused that it has refused to create the object at the count that it had.
+	AnnotationRefused, StartRefused bool
 
 	// Body is nil if it was not read, and then Unread may say why.
 	Body   *rewrite.Write
@@ -72,7 +77,10 @@ func (w *Write) Enforced() bool { return w.Mode() == policy.Enforce }
 
 // Decide applies the zero rule to a count that a write asks for. There must be a Claim.
 func (w *Write) Decide(asked decision.Asked, live int64) decision.Outcome {
-	return decision.Decide(decision.Facts{Asked: asked, Live: live, Zero: w.Route.Zero, ClaimsZero: w.Claim.Autoscaler.ClaimsZero})
+	autoscaler := w.Claim.Autoscaler
+	return decision.Decide(decision.Facts{
+		Asked: asked, Live: live, Zero: w.Route.Zero, ClaimsZero: autoscaler.ClaimsZero, UndoesZero: autoscaler.UndoesZero,
+	})
 }
 
 // CountPath leads to the count in the body. It is nil if there is neither a claim nor a Path.
@@ -185,7 +193,10 @@ func (w *Write) Undecided() decision.Decision {
 		d.Write = string(w.Body.Kind())
 	}
 	if w.Claim != nil {
-		d.Object.Kind, d.Autoscaler, d.Outcome = w.Claim.Kind, Describe(w.Claim.Autoscaler), decision.Unguarded
+		d.Object.Kind, d.Autoscaler = w.Claim.Kind, Describe(w.Claim.Autoscaler)
+		if !w.Creates {
+			d.Outcome = decision.Unguarded
+		}
 		for _, rival := range w.Claim.Rivals {
 			d.Rivals = append(d.Rivals, Describe(rival).String())
 		}

@@ -48,6 +48,8 @@ type Accepted struct {
 	Plan  rule.Plan
 	// IsStuck says that the caller is reported as stuck on the object.
 	IsStuck bool
+	// Stored, if set, is given the object in the reply, as the server sent it.
+	Stored func(*rewrite.Object)
 	// Report takes a problem with this write, or the end of one.
 	Report func(decision.Finding)
 }

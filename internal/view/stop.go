@@ -30,6 +30,8 @@ type shownState struct {
 	count, live int64
 	image       string
 	owners      []schema.GroupKind
+	// liveSince is when the live count was first seen.
+	liveSince time.Time
 	// stale says that the workload must be read before this is believed.
 	stale bool
 }
@@ -64,6 +66,10 @@ func (v *View) remember(k key, entry asked.Entry, live int64, workload *rewrite.
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	slot, _ := v.shown.Touch(k)
+	state.liveSince = slot.liveSince
+	if slot.count == 0 || slot.live != live {
+		state.liveSince = time.Now()
+	}
 	*slot = state
 	return state
 }
@@ -139,7 +145,11 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key, w *rul
 			v.queue().AddAfter(k, retryAfter)
 			return ""
 		}
-		if delay := v.delay(k, reason); reason != "" && delay > 0 {
+		delay := v.delay(k, reason)
+		if reason == decision.ZeroRule && w.ZeroMayBeAutoscalers() {
+			delay = max(delay, rule.ScaledToZeroWait-time.Since(state.liveSince))
+		}
+		if reason != "" && delay > 0 {
 			v.queue().AddAfter(k, delay)
 			return ""
 		}

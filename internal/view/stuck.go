@@ -21,8 +21,10 @@ func (o observation) stuck(keptCount bool) decision.Problem {
 		return advise("Take managers out of the keep rule, or name the resource in viewResources, which hides the annotation", "")
 	case !d.Asked.Stated:
 		return advise("It states no count that it could be shown, so set the operator to state one", "")
+	case d.Asked.Value == 0 && w.Route.Zero == policy.ZeroAutoscaler:
+		return advise("Let it scale to 0", "zero: "+string(policy.ZeroAuto))
 	case d.Asked.Value == 0:
-		return advise("Let it scale to 0", "zero: "+string(policy.ZeroOperator))
+		return advise("If it is to scale to 0 even though the autoscaler will undo that, let it", "zero: "+string(policy.ZeroOperator))
 	case o.writesBack():
 		return advise("Check that the path of the writeBack rule is the one from which it takes the count", "")
 	case w.Route.View == policy.ViewLive && w.Route.NamesViewResource(w.Resource.GroupResource()):

@@ -45,6 +45,9 @@ func (v *View) afterWrite(x *exchange) {
 		x.pending = plan.PendingEntry
 		return
 	}
+	if x.Accepted.Stored != nil && x.readObject() != nil {
+		x.Accepted.Stored(x.object)
+	}
 	k := x.key(w.Namespace, w.Name)
 	if (plan.ShownBefore == 0) != (plan.ShownAfter == 0) {
 		v.reportChange(w, x.readObject(), plan.ShownBefore, plan.ShownAfter, reasonFor(w, plan.ShownAfter))

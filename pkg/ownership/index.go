@@ -11,6 +11,24 @@ type index struct {
 	mu sync.RWMutex
 	// A request names a resource and not a kind, so the keys leave Kind empty.
 	byTarget map[Target][]*Autoscaler
+	// inScope counts the autoscalers by the Group and the Namespace of their targets.
+	inScope map[Target]int
+}
+
+func newIndex() index { return index{byTarget: map[Target][]*Autoscaler{}, inScope: map[Target]int{}} }
+
+func (x *index) count(a *Autoscaler, change int) {
+	scope := Target{Group: a.Target.Group, Namespace: a.Target.Namespace}
+	x.inScope[scope] += change
+	if x.inScope[scope] == 0 {
+		delete(x.inScope, scope)
+	}
+}
+
+func (x *index) hasAny(group, namespace string) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.inScope[Target{Group: group, Namespace: namespace}] > 0
 }
 
 func anyKind(t Target) Target {
@@ -42,10 +60,12 @@ func (x *index) swap(previous, current *Autoscaler) (released bool) {
 	if current != nil {
 		key := anyKind(current.Target)
 		x.byTarget[key] = append(x.byTarget[key], current)
+		x.count(current, 1)
 	}
 	if previous == nil {
 		return false
 	}
+	x.count(previous, -1)
 	key := anyKind(previous.Target)
 	others := slices.DeleteFunc(x.byTarget[key], func(a *Autoscaler) bool { return a == previous })
 	if x.byTarget[key] = others; len(others) == 0 {

@@ -13,7 +13,7 @@ import (
 // However a lagging watch and refreshes interleave, the store never goes back in time, and it ends at the truth.
 func TestTheLaterVersionWins(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := newStore(&index{byTarget: map[Target][]*Autoscaler{}}, Options{Released: func(Autoscaler) {}, Changed: func(Target, *Autoscaler, *Autoscaler) {}}, func() {})
+		s := newStore(new(newIndex()), Options{Released: func(Autoscaler) {}, Changed: func(Target, *Autoscaler, *Autoscaler) {}}, func() {})
 		name := types.NamespacedName{Namespace: "shop", Name: "web"}
 		// history[i] is the autoscaler at version i, or nil if there was none.
 		history := []*Autoscaler{nil}

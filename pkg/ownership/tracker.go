@@ -63,7 +63,7 @@ func NewTracker(config *rest.Config, options Options) (*Tracker, error) {
 	t := &Tracker{
 		options:   options,
 		client:    client,
-		index:     index{byTarget: map[Target][]*Autoscaler{}},
+		index:     newIndex(),
 		scalables: scalables{client: client, fault: options.Fault, known: map[schema.GroupVersionResource]scalable{}},
 	}
 	namespaces := slices.Compact(slices.Sorted(slices.Values(options.Namespaces)))
@@ -145,6 +145,15 @@ func (t *Tracker) Lookup(ctx context.Context, resource schema.GroupVersionResour
 	}
 	claim.Autoscaler, claim.Rivals = combine(candidates)
 	return claim, nil
+}
+
+// MayClaim reports whether Lookup could return a claim for some name. An error means that this is not known yet.
+func (t *Tracker) MayClaim(ctx context.Context, resource schema.GroupResource, namespace string) (bool, error) {
+	if namespace == "" || !mayScale(resource) {
+		return false, nil
+	}
+	err := t.awaitSync(ctx, namespace)
+	return t.index.hasAny(resource.Group, namespace), err
 }
 
 // AutoscalerOf returns the autoscaler that speaks for all of a target's, or nil if none is known. It does no I/O.

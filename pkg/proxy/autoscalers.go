@@ -30,6 +30,9 @@ func (p *Proxy) refreshAutoscalers(req *http.Request) {
 	if err := p.tracker.Refresh(req.Context(), resource.GroupResource(), x.Info.Namespace, name); err != nil {
 		slog.Debug("a caller's change to an autoscaler counts only once the watch brings it", "error", err)
 	}
+	if !req.URL.Query().Has("dryRun") {
+		p.finishShutdowns(req, name)
+	}
 }
 
 // trackerOptions turn what the tracker sees into findings.

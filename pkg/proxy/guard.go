@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 )
@@ -25,6 +26,8 @@ func (p *Proxy) guard(req *http.Request) (resp *http.Response, err error) {
 	if w := p.classify(req); w != nil {
 		resp, err = p.deliver(w)
 		w.releaseReads()
+	} else if exchangeOf(req).deletesObject() {
+		resp, err = p.passDelete(req)
 	} else {
 		resp, err = p.pass(req)
 	}
@@ -50,6 +53,9 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		switch {
 		case from == cached && plan.TrustsItsRead():
 			continue // That read may be old.
+		case plan.Decision.Outcome == decision.FromZero && w.Enforced() && w.ZeroMayBeAutoscalers() && !w.awaitedZero:
+			p.awaitScaledToZero(w)
+			continue
 		case plan.Blocked != nil:
 			return nil, p.refuseBlocked(w, plan)
 		case lost.isFinal(plan):
@@ -57,9 +63,8 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		}
 
 		resp, rejected, err := p.forward(w, plan)
-		if rejected != nil && !rejected.conflict && plan.Annotates {
-			w.AnnotationRefused = true
-			continue // The write matters more than the annotation.
+		if rejected != nil && !rejected.conflict && w.doWithout(plan) {
+			continue
 		} else if rejected != nil {
 			lost = rejected.after(lost)
 			lost.backOff()
@@ -70,6 +75,19 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		}
 		return resp, err
 	}
+}
+
+// doWithout reports whether a refused plan has a change that matters less than the write, and leaves that out of the next.
+func (w *write) doWithout(refused rule.Plan) bool {
+	switch {
+	case refused.Annotates:
+		w.AnnotationRefused = true
+	case refused.SetsStart:
+		w.StartRefused = true
+	default:
+		return false
+	}
+	return true
 }
 
 // failUnlessAudit ends a write that could not be inspected. Only where the guard enforces does the write fail for that.

@@ -23,6 +23,8 @@ type Proxy struct {
 	tracker    *ownership.Tracker
 	problems   *problems
 	writeBacks *writeback.Queue
+	deleted    *deletedCounts
+	zeros      *correctedZeros
 	view       *view.View
 	memory     *budget.Budget
 	names      callerCache
@@ -55,6 +57,7 @@ func New(config *rest.Config, options Options) (*Proxy, error) {
 	}
 	p := &Proxy{
 		options: options, problems: newProblems(options.Reporter), writeBacks: writeback.NewQueue(), memory: budget.New(memoryBudget),
+		deleted: newDeletedCounts(), zeros: newCorrectedZeros(),
 	}
 	p.draining, p.drain = context.WithCancel(context.Background())
 	if err := p.connect(config); err != nil {

@@ -9,6 +9,7 @@ import (
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/internal/serve/writeback"
 	"replicaguard.io/replicaguard/internal/view"
+	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
 // verbs bounds what a request can put into a report: for other paths, its verb is whatever method it names.
@@ -34,10 +35,15 @@ func (p *Proxy) report(w *write, plan rule.Plan) {
 	if d := plan.Decision; d.Outcome == decision.Kept && len(d.KeptFields) == 0 {
 		w.stuckOn = new(d.Asked.Value)
 	}
-	exchangeOf(w.req).Accepted = &view.Accepted{
+	p.rememberZero(w, plan)
+	written := &view.Accepted{
 		Write: &w.Write, Plan: plan, IsStuck: p.problems.stands(decision.Stuck, w.StuckSubject()),
 		Report: func(f Finding) { p.problems.record(w, f) },
 	}
+	if plan.Decision.Outcome.Holds() && w.Enforced() {
+		written.Stored = func(stored *rewrite.Object) { p.checkAdmission(w, plan, stored) }
+	}
+	exchangeOf(w.req).Accepted = written
 	for _, target := range plan.WriteBacks {
 		kept := w.kept()
 		p.writeBacks.Add(writeback.Job{

@@ -20,6 +20,7 @@ type write struct {
 	// identity holds the headers that say on whose behalf the request is made.
 	identity     http.Header
 	dryRunPassed bool
+	awaitedZero  bool
 	// stuckOn is the count that the accepted write asked for, if the count was all that was kept in it.
 	stuckOn *int64
 	// releaseLarge is set while the write has room in the budget to read large objects.
@@ -29,25 +30,38 @@ type write struct {
 // classify returns nil for a request that no route matches, or that writes no object.
 func (p *Proxy) classify(req *http.Request) *write {
 	x := exchangeOf(req)
-	info := x.Info
-	if !x.writesObject() || !p.covers(info.Namespace) {
+	if !x.writesObject() || !p.covers(x.Info.Namespace) {
 		return nil
 	}
-	route, matched := x.Policy.Match(x.Caller, info.Namespace)
+	route, matched := x.Policy.Match(x.Caller, x.Info.Namespace)
 	if !matched {
 		return nil
 	}
-	query := req.URL.Query()
-	w := &write{req: req, identity: kube.IdentityOf(req.Header), Write: rule.Write{
-		Caller: x.Caller, Manager: ownership.ManagerName(query.Get("fieldManager"), req.UserAgent()), Route: route, DryRun: query.Has("dryRun"),
-		Resource: x.Resource(), Namespace: info.Namespace, Name: info.Name, Creates: req.Method == http.MethodPost, Status: info.Subresource == "status",
-		Image: p.options.OperatorImage(), Shown: x.Shown, Released: x.Released,
-		SharesAnnotation: x.Policy.KeepsForManagers(x.Resource().GroupResource(), info.Namespace, info.Name),
-	}}
+	w := p.newWrite(req)
+	w.Route = route
+	w.SharesAnnotation = x.Policy.KeepsForManagers(w.Resource.GroupResource(), w.Namespace, w.Name)
 	if w.Status && !w.MayAnnotate() {
 		return nil
 	}
 	return w
+}
+
+// newWrite fills in what the request itself says, and what the view does.
+func (p *Proxy) newWrite(req *http.Request) *write {
+	x, query := exchangeOf(req), req.URL.Query()
+	return &write{req: req, identity: kube.IdentityOf(req.Header), Write: rule.Write{
+		Caller:    x.Caller,
+		Manager:   ownership.ManagerName(query.Get("fieldManager"), req.UserAgent()),
+		DryRun:    query.Has("dryRun"),
+		Resource:  x.Resource(),
+		Namespace: x.Info.Namespace,
+		Name:      x.Info.Name,
+		Creates:   req.Method == http.MethodPost,
+		Status:    x.Info.Subresource == "status",
+		Image:     p.options.OperatorImage(),
+		Shown:     x.Shown,
+		Released:  x.Released,
+	}}
 }
 
 func (p *Proxy) covers(namespace string) bool {
@@ -61,6 +75,11 @@ func (p *Proxy) locate(ctx context.Context, w *rule.Write) (err error) {
 	}
 	if err == nil && w.Name != "" {
 		w.Claim, err = p.tracker.Lookup(ctx, w.Resource.GroupVersionResource, w.Namespace, w.Name)
+	} else if err == nil {
+		w.MayClaim, err = p.tracker.MayClaim(ctx, w.Resource.GroupResource(), w.Namespace)
+	}
+	if w.Claim != nil {
+		w.DeletedAt = p.deleted.recall(w)
 	}
 	if err != nil {
 		return unavailable("cannot tell yet whether an autoscaler targets this workload: %v", err)
@@ -99,6 +118,7 @@ func (p *Proxy) inspect(w *write) error {
 	w.Body, w.Unread = rewrite.Parse(w.req.Method, w.req.Header.Get("Content-Type"), w.Resource, body)
 	if w.Creates && w.Body != nil {
 		w.Name = nameIn(w.Body)
+		return p.locate(w.req.Context(), &w.Write)
 	}
 	return nil
 }

@@ -92,9 +92,9 @@ func (e *Edit) Strip(path []string) bool {
 	return true
 }
 
-// Preserve makes the write store count, which was read from the live object, at path.
+// Preserve makes the write store count at path. If there is a live object, the count is taken to be read from it.
 func (e *Edit) Preserve(path []string, count int64) {
-	e.borrows = true
+	e.Pin()
 	value := json.RawMessage(strconv.FormatInt(count, 10))
 	if found, err := e.write.form.effect(e.live, path); err != nil || string(found.value) != string(value) {
 		e.changes.at(steps(path)...).set(value)

@@ -190,5 +190,5 @@ func (w *Write) Assuming(members []Member) (_ *Write, body []byte, err error) {
 }
 
 // Against starts an edit of the write. For a patch, and for Edit.Restore, live must have been read as JSON.
-// It may be nil for a Create, Put or Apply, which can then only be read and given text.
+// It may be nil for a Create, Put or Apply, which can then only be read, and given a text or a count.
 func (w *Write) Against(live *Object) *Edit { return &Edit{write: w, live: live, doubtful: w.lossy} }

@@ -23,6 +23,7 @@ const overflowCaller = "(other)"
 var problemKinds = []decision.ProblemKind{
 	decision.MissingRight, decision.BrokenWatch, decision.BadPolicy, decision.BadAnnotation,
 	decision.SeveralAutoscalers, decision.WriteRefused, decision.RuleFailed, decision.WriteBackFailed, decision.Stuck, decision.ViewFailed,
+	decision.AdmissionChanged,
 }
 
 // metrics name no workload but a stuck one, since anyone who can reach the pod may read them.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/test/cluster"
 )
 
 // declaring returns the writes that an operator builds from its own intent, and not from what it has read.
@@ -150,5 +151,23 @@ func TestARuleForAFieldOfAnAtomicListIsNotWidenedInSilence(t *testing.T) {
 		problems := s.problems(t, decision.RuleFailed)
 		assert.Contains(t, problems, "/spec/groups: it is atomic", name)
 		assert.NotContains(t, problems, "undid a change", name)
+	}
+}
+
+func TestAnotherOperatorDoesNotEraseWhatTheFirstAskedFor(t *testing.T) {
+	s := newScene(t)
+	second := s.newAccount(t, "second", cluster.Rule("*", "*", "*"))
+	s.startRoute(t, fmt.Sprintf("{serviceAccounts: [%s], %s}, {}", s.account, keepForManagers))
+	for _, replace := range []request{
+		patch(asJSONPatch, `[{"op":"add","path":"/metadata/annotations","value":{"a":"1"}}]`),
+		patch(asMerge, `{"metadata":{"annotations":null}}`),
+		put(asJSON, withApp("app:1", requesting(`"300m"`))),
+	} {
+		for want, writer := range map[string]client{"300m": newClient(t, second.Config, "second"), "500m": newClient(t, s.proxy.Route(second.Config), "second")} {
+			s.createRequesting(t, "100m")
+			s.nannySets(t, "300m")
+			writer.must(t, s.path(deployment), replace)
+			assert.Equal(t, want, cpuOf(s.guarded.must(t, s.path(deployment), s.declaring(t, "500m")[asJSON])), replace.body)
+		}
 	}
 }

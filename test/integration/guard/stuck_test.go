@@ -80,7 +80,7 @@ func TestLoopsOverOtherThingsThatArePutBackAreCalledStuck(t *testing.T) {
 		write request
 	}{
 		"the annotation replicaguard.io/asked": {"viewResources: [statefulsets.apps], " + keepForManagers, patch(asMerge, `{"metadata":{"annotations":null}}`)},
-		"set zero: operator":                   {"zero: autoscaler, view: asked", put(asJSON, deployment.original("0"))},
+		"set zero: auto":                       {"zero: autoscaler, view: asked", put(asJSON, deployment.original("0"))},
 	} {
 		t.Run(want, func(t *testing.T) {
 			s := newScene(t)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/policy"
 )
 
 func TestAPIServerIsKilledAndRestarted(t *testing.T) {
@@ -35,6 +36,38 @@ func TestAPIServerIsKilledAndRestarted(t *testing.T) {
 	w.finish(t)
 	assert.NotContains(t, s.proxy.Log(), `"kind":"missing-right","subject":"horizontalpodautoscalers`)
 	assert.NotContains(t, s.proxy.Log(), "may write deployments but not read them")
+}
+
+func TestASwitchedModeHoldsThroughARestartWhileTheServerIsDown(t *testing.T) {
+	s := scaledScene(t, newScene(t))
+	var down atomic.Bool
+	var recordReads atomic.Int64
+	s.startBehind(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		// The record comes back last, so the first writes find everything else ready.
+		isRecord := strings.HasSuffix(r.URL.Path, "/deployments/operator") || r.URL.Path == "/readyz"
+		if isRecord && down.Load() {
+			recordReads.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+		server.ServeHTTP(w, r)
+	}, append(s.asSidecar(t, "operator:1"), "--mode", "audit")...)
+	require.NoError(t, s.proxy.WaitReady(t.Context()))
+	require.Equal(t, 2, s.wouldStore(t, deployment, 2), "the control")
+	s.switchMode(t, policy.Enforce)
+	s.awaitStores(t, deployment, scaled)
+	w := s.startWriter(t)
+
+	s.proxy.Kill()
+	down.Store(true)
+	require.NoError(t, s.proxy.Start(t.Context()))
+	w.awaitUnavailable(t)
+	assert.Positive(t, recordReads.Load())
+	_, err := s.proxy.Get(t.Context(), "/readyz")
+	assert.Error(t, err)
+	s.guarded.must(t, s.leases(), post(lease))
+	down.Store(false)
+
+	w.finish(t)
 }
 
 // The real server's window is a matter of milliseconds, so here it is held open.

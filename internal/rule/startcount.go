@@ -1,0 +1,52 @@
+package rule
+
+import (
+	"cmp"
+	"fmt"
+
+	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/pkg/ownership"
+	"replicaguard.io/replicaguard/pkg/rewrite"
+)
+
+// startCount starts an autoscaled workload that is made again at the count that it had.
+type startCount struct{}
+
+func (startCount) reaches(w *Write) bool { return (w.Claim != nil || w.MayClaim) && !w.Resource.Scale }
+
+// needs nothing for a PUT or an apply, for which count reads whether the object exists.
+func (startCount) needs(*Write) []Read { return nil }
+
+func (startCount) traits() traits { return traits{brief: true} }
+
+func (startCount) apply(w *Write, reads Reads, d *draft) error {
+	if found := reads[w.Live()]; w.Claim == nil || !w.StatesAll() || found.Object != nil || found.Forbidden {
+		return nil
+	}
+	autoscaler := w.Claim.Autoscaler
+	had := cmp.Or(w.DeletedAt, autoscaler.DesiredReplicas)
+	effect, stated, err := d.edit.Count(w.Claim.Path)
+	// The server refuses a count that is not valid.
+	if err != nil || had == 0 || effect == rewrite.Stated && stated <= 0 {
+		return err
+	}
+	start := min(max(had, autoscaler.MinReplicas), autoscaler.MaxReplicas)
+	if w.StartRefused {
+		d.shortfall = fmt.Errorf("the API server refuses to create it with the %d replicas that it had; "+
+			"look for an admission rule or a schema that forbids that count", start)
+		return nil
+	}
+	asked := decision.Asked{Value: stated, Stated: effect == rewrite.Stated}
+	if !asked.Stated {
+		asked.Value = defaultCount(w)
+	}
+	if asked.Value == start {
+		return nil
+	}
+	d.edit.Preserve(w.Claim.Path, start)
+	d.Decision.Outcome, d.Decision.Asked, d.Decision.Live = decision.Kept, asked, start
+	d.SetsStart = true
+	// A custom resource may bound or require its count.
+	d.DryRunFirst = !ownership.BuiltIn(w.Resource.GroupResource())
+	return nil
+}
