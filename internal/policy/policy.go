@@ -140,8 +140,8 @@ func (p *Policy) RoutesOf(caller string) iter.Seq[Route] {
 	}
 }
 
-// HasView reports whether an enforcing route gives the caller view: asked.
-func (p *Policy) HasView(caller string) bool {
+// HasViewAsked reports whether an enforcing route gives the caller view: asked.
+func (p *Policy) HasViewAsked(caller string) bool {
 	for route := range p.RoutesOf(caller) {
 		if route.View == ViewAsked && route.Mode == Enforce {
 			return true

@@ -76,7 +76,7 @@ type Plan struct {
 	// Annotates says that Body has the annotation added. RestoresAnnotation says that the caller could see it,
 	// and would have dropped it.
 	Annotates, RestoresAnnotation bool
-	// wishes are those of the live note, with what the rules have added.
+	// wishes are those of the live annotation, with what the rules have added.
 	wishes  asked.Entry
 	failure error
 	// examined says that rules have seen the body and all that they read, so that a lack of failure means something.

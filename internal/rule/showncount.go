@@ -10,7 +10,7 @@ import (
 type shownCount struct{}
 
 func (shownCount) reaches(w *Write) bool {
-	return w.Claim == nil && !w.Creates && !w.Released && w.MayShow()
+	return w.Claim == nil && !w.Creates && !w.MayStoreShown && w.MayShow()
 }
 
 func (shownCount) needs(w *Write) []Read {

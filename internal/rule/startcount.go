@@ -24,7 +24,7 @@ func (startCount) apply(w *Write, reads Reads, d *draft) error {
 		return nil
 	}
 	autoscaler := w.Claim.Autoscaler
-	had := cmp.Or(w.DeletedAt, autoscaler.DesiredReplicas)
+	had := cmp.Or(w.CountAtDelete, autoscaler.DesiredReplicas)
 	effect, stated, err := d.edit.Count(w.Claim.Path)
 	// The server refuses a count that is not valid.
 	if err != nil || had == 0 || effect == rewrite.Stated && stated <= 0 {

@@ -40,14 +40,14 @@ type Write struct {
 
 	// MayClaim says, of a create whose name is not known yet, that an autoscaler may target it.
 	MayClaim bool
-	// DeletedAt is the count that the object had when the caller deleted it a short while ago, or 0.
-	DeletedAt int64
+	// CountAtDelete is the count that the object had when the caller deleted it a short while ago, or 0.
+	CountAtDelete int64
 	// Image is the operator's, if the guard knows it.
 	Image string
 	// Shown says that the guard remembers showing the caller its own count of the object.
 	Shown bool
-	// Released says that the object has had no autoscaler for so long that no stop of the view waits for one.
-	Released bool
+	// MayStoreShown says that the object has no autoscaler, and that no stop of the view is waiting or has failed.
+	MayStoreShown bool
 	// SharesAnnotation says that some route of the policy has a keep rule with managers for the object.
 	SharesAnnotation bool
 	// AnnotationRefused says that the server has refused the write with the annotation in it,

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"strings"
@@ -34,22 +35,22 @@ type memory struct {
 	callers  *recent.Map[string, caller]
 	// scopes has the identity of the latest request for a resource in a namespace, or in all. Its keys have no name.
 	scopes *recent.Map[key, http.Header]
-	// deletions and stops go by the workload alone, with no kind.
-	deletions *recent.Map[ownership.Target, deletion]
-	stops     *recent.Map[ownership.Target, [maxStops]time.Time]
-	watches   map[*exchange]struct{}
+	// changes and stops go by the workload alone, with no kind.
+	changes *recent.Map[ownership.Target, autoscalerChange]
+	stops   *recent.Map[ownership.Target, [maxStops]time.Time]
+	watches map[*exchange]struct{}
 }
 
 func newMemory() memory {
 	return memory{
-		shown:     recent.New[key, shownState](maxShown),
-		lastRead:  recent.New[key, lastRead](maxWorkloads),
-		loops:     recent.New[key, loop](maxWorkloads),
-		callers:   recent.New[string, caller](maxCallers),
-		scopes:    recent.New[key, http.Header](maxWorkloads),
-		deletions: recent.New[ownership.Target, deletion](maxWorkloads),
-		stops:     recent.New[ownership.Target, [maxStops]time.Time](maxWorkloads),
-		watches:   map[*exchange]struct{}{},
+		shown:    recent.New[key, shownState](maxShown),
+		lastRead: recent.New[key, lastRead](maxWorkloads),
+		loops:    recent.New[key, loop](maxWorkloads),
+		callers:  recent.New[string, caller](maxCallers),
+		scopes:   recent.New[key, http.Header](maxWorkloads),
+		changes:  recent.New[ownership.Target, autoscalerChange](maxWorkloads),
+		stops:    recent.New[ownership.Target, [maxStops]time.Time](maxWorkloads),
+		watches:  map[*exchange]struct{}{},
 	}
 }
 
@@ -101,7 +102,11 @@ func (v *View) rememberCaller(x *exchange) {
 	}
 	// A list succeeds even in a namespace that cannot exist.
 	if x.edits && len(x.Info.Namespace) <= validation.DNS1123LabelMaxLength {
-		identity, _ := v.scopes.Touch(x.key(x.Info.Namespace, ""))
+		scope := x.key(x.Info.Namespace, "")
+		identity, _ := v.scopes.Touch(scope)
+		if *identity == nil {
+			v.catchUp(scope)
+		}
 		*identity = kube.IdentityOf(x.req.Header)
 	}
 }
@@ -119,10 +124,7 @@ func (x *exchange) startsInformer() bool {
 func (v *View) clientFor(k key) *kube.Client {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	scope := v.scopes.Peek(key{viewer: k.viewer, namespace: k.namespace})
-	if scope == nil {
-		scope = v.scopes.Peek(key{viewer: k.viewer})
-	}
+	scope := v.scopeOf(k)
 	if scope == nil {
 		return nil
 	}
@@ -135,6 +137,31 @@ func (v *View) clientFor(k key) *kube.Client {
 	return v.options.Client.As(identity)
 }
 
+// mayBeShown reports whether the caller is, or may be, shown its own count of the workload. A caller that this
+// process has not met may have been shown one before the workload's autoscaler changed.
+func (v *View) mayBeShown(k key) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.shown.Peek(k) != nil {
+		return true
+	}
+	change := v.changes.Peek(k.target())
+	return change != nil && time.Since(change.at) < lateCallerWithin && v.scopeOf(k) == nil
+}
+
+// scopeOf returns nil if the caller has made no request that covers the workload. The lock must be held.
+func (v *View) scopeOf(k key) *http.Header {
+	return cmp.Or(v.scopes.Peek(key{viewer: k.viewer, namespace: k.namespace}), v.scopes.Peek(key{viewer: k.viewer}))
+}
+
+// forgetScopes is for a token that has expired. Nothing is tried for the caller until it comes back with a new one.
+func (v *View) forgetScopes(k key) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.scopes.Remove(key{viewer: k.viewer, namespace: k.namespace})
+	v.scopes.Remove(key{viewer: k.viewer})
+}
+
 func (v *View) clientOf(x *exchange) *kube.Client {
 	return v.options.Client.As(kube.IdentityOf(x.req.Header))
 }
@@ -144,6 +171,9 @@ func (v *View) Shown() (shown []decision.Shown) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for k, state := range v.shown.All() {
+		if state.count == 0 {
+			continue
+		}
 		w := k.write()
 		object := w.Undecided().Object
 		object.Kind = policy.KindOf(w.Resource.GroupResource())

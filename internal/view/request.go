@@ -33,8 +33,8 @@ type Request struct {
 	// EndWatch is set for a watch. It ends that in the way that makes its client resume it.
 	EndWatch func()
 
-	// The view sets these for a write, before the next transport gets it. Shown and Released are as in rule.Write.
-	Shown, Released bool
+	// The view sets these for a write, before the next transport gets it. Shown and MayStoreShown are as in rule.Write.
+	Shown, MayStoreShown bool
 	// LastRead is as much as brief rules need of the last version of the object that the caller read. It may be nil.
 	LastRead *rewrite.Object
 
@@ -79,6 +79,8 @@ type exchange struct {
 	*Request
 	req  *http.Request
 	resp *http.Response
+	// wantsTable says that the reply is for a person, who is to see the truth.
+	wantsTable bool
 	// edits says that the reply may hold an object that is shown differently.
 	edits bool
 	// pending is the entry that a dry run would have stored afterwards.
@@ -90,14 +92,14 @@ type exchange struct {
 
 func newExchange(req *http.Request) *exchange {
 	x := &exchange{Request: req.Context().Value(requestKey{}).(*Request), req: req}
+	x.wantsTable = strings.Contains(req.Header.Get("Accept"), "as=Table")
 	x.edits = x.isEditedUnder(x.Policy)
 	return x
 }
 
 // isEditedUnder takes no account of views and modes, which only decide what the annotation holds.
 func (x *exchange) isEditedUnder(p *policy.Policy) bool {
-	// A table is for a person.
-	if !x.IsWholeObject() || x.req.Method == http.MethodHead || strings.Contains(x.req.Header.Get("Accept"), "as=Table") {
+	if !x.IsWholeObject() || x.req.Method == http.MethodHead || x.wantsTable {
 		return false
 	}
 	resource := x.Resource().GroupResource()

@@ -29,7 +29,6 @@ var (
 
 // show edits a successful reply. A list or a watch is edited as it streams by.
 func (v *View) show(x *exchange) {
-	x.inflate()
 	contentType := x.resp.Header.Get("Content-Type")
 	editor := reply.Editor{Memory: x.Memory, Wants: hasAnnotation, Edit: func(item reply.Item) []byte {
 		object, err := rewrite.ParseObject(item.ContentType, x.Resource(), item.Data)
@@ -53,7 +52,7 @@ func (v *View) show(x *exchange) {
 	case x.Info.Verb == "list" || x.Info.Verb == "deletecollection":
 		ReplaceBody(x.resp, editor.Stream(x.resp.Body, contentType, reply.List).Read)
 	case x.Info.Verb == "delete" && !x.isDryRun():
-		v.suspect(x.key(x.Info.Namespace, x.Info.Name))
+		v.recheck(x.key(x.Info.Namespace, x.Info.Name))
 		fallthrough
 	default:
 		v.showObject(x)
@@ -106,7 +105,7 @@ func (v *View) changesTo(x *exchange, object *rewrite.Object, deleted bool) (_ [
 		v.rememberVersion(k, workload, annotation)
 	}
 	if annotation == "" && x.pending == nil {
-		v.suspect(k)
+		v.recheck(k)
 		return nil, nil
 	}
 
@@ -122,7 +121,7 @@ func (v *View) changesTo(x *exchange, object *rewrite.Object, deleted bool) (_ [
 		v.remember(k, entry, live, workload)
 		v.queue().Add(k)
 	} else {
-		v.suspect(k)
+		v.recheck(k)
 	}
 	return append(subject.Hide(object), entry.Show(object, path)...), err
 }
@@ -132,12 +131,12 @@ func (v *View) changesTo(x *exchange, object *rewrite.Object, deleted bool) (_ [
 func (v *View) parentOfScale(x *exchange, k key) (*rewrite.Object, error) {
 	ctx, w := x.req.Context(), k.write()
 	w.Route, _ = x.Policy.Match(w.Caller, w.Namespace)
-	// Locate would hold the read up while the autoscalers are being listed.
+	// Locate would hold the read up while the guard starts.
 	mayShow := w.Route.Mode != "" && w.Route.Views(w.Resource.GroupResource())
-	if v.options.Tracker.Ready() == nil && v.options.Locate(ctx, w) == nil {
+	if v.options.Ready() == nil && v.options.Locate(ctx, w) == nil {
 		mayShow = w.MayShow()
 	}
-	if _, isShown := v.stateOf(k); !isShown && !mayShow {
+	if !mayShow && !v.mayBeShown(k) {
 		return nil, nil
 	}
 	if err := v.calls.Acquire(ctx, 1); err != nil {
@@ -153,7 +152,7 @@ func (v *View) parentOfScale(x *exchange, k key) (*rewrite.Object, error) {
 
 // reportUnshown is silent for a caller that has no view to lose.
 func (v *View) reportUnshown(x *exchange, err error) {
-	if x.req.Context().Err() != nil || !x.Policy.HasView(x.Caller) && !v.showsAny(x.key("", "")) {
+	if x.req.Context().Err() != nil || !x.Policy.HasViewAsked(x.Caller) && !v.showsAny(x.key("", "")) {
 		return
 	}
 	subject := x.Resource().GroupResource().String() + " for " + rule.Who(x.Caller)
@@ -166,8 +165,8 @@ func (v *View) reportUnshown(x *exchange, err error) {
 func (v *View) showsAny(scope key) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for k := range v.shown.All() {
-		if k.viewer == scope.viewer {
+	for k, state := range v.shown.All() {
+		if k.viewer == scope.viewer && state.count != 0 {
 			return true
 		}
 	}

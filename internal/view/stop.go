@@ -22,11 +22,13 @@ const (
 	// At most maxStops within stopPeriod keep two guards with different policies or images from fighting.
 	maxStops   = 3
 	stopPeriod = time.Minute
-	retryAfter = 2 * time.Second
+	// A call that fails is tried again after retryAfter. One that is refused needs a new permission.
+	retryAfter, retryRefusedAfter = 2 * time.Second, time.Minute
 )
 
 // shownState is what decides whether the view of a workload is to stop, as it was last seen.
 type shownState struct {
+	// count is 0 for a workload that is yet to be read.
 	count, live int64
 	image       string
 	owners      []schema.GroupKind
@@ -80,17 +82,19 @@ func (v *View) forget(k key) {
 	v.shown.Remove(k)
 }
 
-func (v *View) stateOf(k key) (state shownState, isShown bool) {
+// stateOf returns the zero value for a workload that is not remembered.
+func (v *View) stateOf(k key) shownState {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if slot := v.shown.Peek(k); slot != nil {
-		return *slot, true
+		return *slot
 	}
-	return shownState{}, false
+	return shownState{}
 }
 
-// suspect has a workload read if it is remembered as shown. A reply without the count may be older than that memory.
-func (v *View) suspect(k key) {
+// recheck is for a workload that has passed with no count for the caller. If one is remembered, only a read can
+// tell which is newer, since caches and watches lag.
+func (v *View) recheck(k key) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if state := v.shown.Peek(k); state != nil {
@@ -128,74 +132,99 @@ func (v *View) checkNext(ctx context.Context) bool {
 		return false
 	}
 	defer v.queue().Done(k)
-	if client := v.clientFor(k); client != nil && ctx.Err() == nil {
-		w := k.write()
-		v.stopIfDue(ctx, client, k, w, v.options.Locate(ctx, w))
+	client := v.clientFor(k)
+	// What has been forgotten in the meantime has been read, or has made room.
+	if client == nil || ctx.Err() != nil || !v.mayBeShown(k) {
+		return true
+	}
+	if err := v.stopIfDue(ctx, client, k); kube.Refused(err, http.StatusUnauthorized) {
+		v.forgetScopes(k)
 	}
 	return true
 }
 
-// stopIfDue is the one place that takes a count out of the annotation for what has happened around the workload.
-// It reads the workload unless what is remembered of it shows that no stop is due. unlocated is Locate's error.
-func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key, w *rule.Write, unlocated error) {
-	due := func(state shownState) decision.ViewReason {
-		reason := stopReason(w, state)
-		// A route that does not enforce lets writes pass even while the autoscalers are not known.
-		if unlocated != nil && (w.Route.Mode == "" || w.Enforced() && reason != decision.ViewLive) {
-			v.queue().AddAfter(k, retryAfter)
-			return ""
-		}
-		delay := v.delay(k, reason)
-		if reason == decision.ZeroRule && w.ZeroMayBeAutoscalers() {
-			delay = max(delay, rule.ScaledToZeroWait-time.Since(state.liveSince))
-		}
-		if reason != "" && delay > 0 {
-			v.queue().AddAfter(k, delay)
-			return ""
-		}
-		return reason
+// stopIfDue takes the count out of the annotation if what has happened around the workload calls for that. It reads
+// the workload unless what is remembered shows that no stop is due.
+func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error {
+	w := k.write()
+	locateErr := v.options.Locate(ctx, w)
+	if state := v.stateOf(k); state.count != 0 && !state.stale && v.dueNow(k, w, locateErr, state) == "" {
+		return nil
 	}
-	if state, isShown := v.stateOf(k); isShown && !state.stale && due(state) == "" {
-		return
+	path, err := v.options.Tracker.CountPath(ctx, w.Resource.GroupVersionResource)
+	if err != nil {
+		v.queue().AddAfter(k, retryAfter)
+		return err
 	}
 
 	var reason decision.ViewReason
-	path, err := v.options.Tracker.CountPath(ctx, w.Resource.GroupVersionResource)
-	if err == nil {
-		_, err = v.annotate(ctx, client, w, func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason) {
+	stop := func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason) {
+		live, exists := workload.Count(path)
+		if entry.Replicas == 0 || !exists {
 			reason = ""
-			live, exists := workload.Count(path)
-			if entry.Replicas == 0 || !exists {
-				v.forget(k)
-				return entry, ""
-			}
-			reason = due(v.remember(k, entry, live, workload))
-			if reason == "" {
-				return entry, ""
-			}
-			return entry.WithCount(0, ""), reason
-		})
+			v.forget(k)
+			return entry, ""
+		}
+		reason = v.dueNow(k, w, locateErr, v.remember(k, entry, live, workload))
+		if reason == "" {
+			return entry, ""
+		}
+		return entry.WithCount(0, ""), reason
 	}
-	v.afterStop(k, w, reason, err)
-}
-
-// afterStop is given no reason if no stop was tried.
-func (v *View) afterStop(k key, w *rule.Write, reason decision.ViewReason, err error) {
+	err = client.Confirm(ctx, func() error {
+		_, err := v.annotate(ctx, client, w, stop)
+		return err
+	}, http.StatusForbidden)
 	if reason != "" && err == nil || kube.Refused(err, http.StatusNotFound) {
 		v.forget(k)
 		err = nil
 	}
-	// A failure counts too, so that a stop which cannot succeed is not tried at each event.
 	if reason != "" {
+		// A failure counts too, so that a stop which cannot succeed is not tried at each event.
 		v.countStop(k)
-		if err != nil {
-			err = fmt.Errorf("%s is still shown its own spec.replicas, since the annotation %s cannot be changed: %w; "+
-				"check that its account may patch or update %s", rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
-		}
-		v.options.Reporter.Report(rule.Concerning(decision.ViewFailed, w.Undecided().Object, err))
+		v.reportStop(w, err)
 	}
-	// After a refusal, the caller's next request brings the workload back here.
-	if err != nil && !kube.Refused(err, http.StatusUnauthorized, http.StatusForbidden) {
+	v.retry(k, err)
+	return err
+}
+
+// dueNow returns "" unless a stop is due and need not wait. It queues the workload for the end of any wait.
+func (v *View) dueNow(k key, w *rule.Write, locateErr error, state shownState) decision.ViewReason {
+	reason := stopReason(w, state)
+	// While the autoscalers are not known, only the route can decide, and only once that is known.
+	routeDecides := w.Route.Mode != "" && (reason == decision.NotEnforced || reason == decision.ViewLive)
+	if locateErr != nil && !routeDecides {
+		v.queue().AddAfter(k, retryAfter)
+		return ""
+	}
+	delay := v.delay(k, reason)
+	if reason == decision.ZeroRule && w.ZeroMayBeAutoscalers() {
+		delay = max(delay, rule.ScaledToZeroWait-time.Since(state.liveSince))
+	}
+	if reason != "" && delay > 0 {
+		v.queue().AddAfter(k, delay)
+		return ""
+	}
+	return reason
+}
+
+func (v *View) reportStop(w *rule.Write, err error) {
+	if err != nil {
+		err = fmt.Errorf("%s is still shown its own spec.replicas, since the annotation %s cannot be changed: %w; "+
+			"check that its account may patch or update %s", rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
+	}
+	v.options.Reporter.Report(rule.Concerning(decision.ViewFailed, w.Undecided().Object, err))
+}
+
+func (v *View) retry(k key, err error) {
+	switch {
+	case err == nil, kube.Refused(err, http.StatusUnauthorized):
+	case kube.Refused(err, http.StatusForbidden) && v.stateOf(k).count == 0:
+		// A caller that may not read the workload cannot have the view of it.
+		v.forget(k)
+	case kube.Refused(err, http.StatusForbidden):
+		v.queue().AddAfter(k, retryRefusedAfter)
+	default:
 		v.queue().AddAfter(k, retryAfter)
 	}
 }

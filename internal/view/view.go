@@ -9,6 +9,7 @@ package view
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -41,6 +42,8 @@ type Options struct {
 	Tracker  *ownership.Tracker
 	Policy   func() *policy.Policy
 	Reporter decision.Reporter
+	// Ready returns nil once Locate no longer waits.
+	Ready func() error
 	// Locate fills in the route, the autoscaler and the image that a write would meet now.
 	Locate func(context.Context, *rule.Write) error
 }
@@ -82,7 +85,7 @@ func (v *View) Run(ctx context.Context) {
 }
 
 // Wrap returns a transport that shows the replies of next as the annotation says.
-// The context of each request must carry a Request.
+// The context of each request must carry a Request. A *kube.RefusalError from next becomes the response.
 func (v *View) Wrap(next http.RoundTripper) http.RoundTripper { return transport{v, next} }
 
 type transport struct {
@@ -93,18 +96,26 @@ type transport struct {
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := newExchange(req)
 	t.followPolicy()
-	t.trackWatch(x)
 	if x.edits {
 		x.askForEditableReply()
 		t.beforeWrite(x)
 	}
+	t.trackWatch(x)
 
 	resp, err := t.next.RoundTrip(req)
-	if err != nil || resp.StatusCode/100 != 2 && resp.StatusCode != http.StatusSwitchingProtocols {
-		return resp, err
+	if refusal, isRefusal := errors.AsType[*kube.RefusalError](err); isRefusal {
+		resp = refusal.Response()
+	} else if err != nil {
+		return nil, err
+	}
+	x.resp = resp
+	if x.edits {
+		x.inflate()
+	}
+	if resp.StatusCode/100 != 2 && resp.StatusCode != http.StatusSwitchingProtocols {
+		return resp, nil
 	}
 
-	x.resp = resp
 	t.rememberCaller(x)
 	t.afterAutoscalerDelete(x)
 	if x.Accepted != nil {

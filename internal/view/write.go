@@ -23,19 +23,19 @@ func (v *View) beforeWrite(x *exchange) {
 	if x.req.Method == http.MethodPut && x.Info.Subresource == "" {
 		x.LastRead = v.recallVersion(k)
 	}
-	_, isShown := v.stateOf(k)
+	mayBeShown := v.mayBeShown(k)
 	route, _ := x.Policy.Match(x.Caller, x.Info.Namespace)
-	if !isShown && route.View != policy.ViewAsked {
+	if !mayBeShown && route.View != policy.ViewAsked {
 		return
 	}
 	w := k.write()
-	err := v.options.Locate(ctx, w)
-	lacksAutoscaler := err == nil && w.Claim == nil
-	if isShown || lacksAutoscaler && w.MayShow() {
-		v.stopIfDue(ctx, v.clientOf(x), k, w, err)
+	lacksAutoscaler := v.options.Locate(ctx, w) == nil && w.Claim == nil
+	var stopErr error
+	if mayBeShown || lacksAutoscaler && w.MayShow() {
+		stopErr = v.stopIfDue(ctx, v.clientOf(x), k)
 	}
-	_, x.Shown = v.stateOf(k)
-	x.Released = lacksAutoscaler && v.delay(k, decision.NoAutoscaler) == 0
+	x.Shown = v.stateOf(k).count != 0
+	x.MayStoreShown = lacksAutoscaler && stopErr == nil && v.delay(k, decision.NoAutoscaler) == 0
 }
 
 // afterWrite runs the loop test, and stores in the annotation what the write could not carry itself.

@@ -24,6 +24,8 @@ type Autoscaler struct {
 	// MayScaleToZero says that it is an HPA with minReplicas 0. That scales first and sets ScaledToZero
 	// second, so a count of 0 may be its own while ClaimsZero is still false.
 	MayScaleToZero bool
+	// Paused says that a person told it to stop scaling, or to stop scaling out.
+	Paused bool
 	// PausedAtNonzero says that a person told it to hold the workload at a count above 0.
 	PausedAtNonzero bool
 	// DesiredReplicas is status.desiredReplicas of the HPA that it is or scales through. It is 0 if there is none.

@@ -47,6 +47,7 @@ func (a *Autoscaler) speakFor(other Autoscaler) {
 	a.ClaimsZero = a.ClaimsZero || other.ClaimsZero
 	a.UndoesZero = a.UndoesZero || other.UndoesZero
 	a.MayScaleToZero = a.MayScaleToZero || other.MayScaleToZero
+	a.Paused = a.Paused || other.Paused
 	a.PausedAtNonzero = a.PausedAtNonzero || other.PausedAtNonzero
 	a.DesiredReplicas = max(a.DesiredReplicas, other.DesiredReplicas)
 	if other.LastScale.After(a.LastScale) {

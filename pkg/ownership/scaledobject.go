@@ -56,7 +56,7 @@ func decodeScaledObject(data []byte) (*watched, error) {
 		a.MinReplicas, a.MaxReplicas = object.Spec.MinReplicaCount, cmp.Or(object.Spec.MaxReplicaCount, 100)
 		a.ClaimsZero = object.claimsZero()
 		a.UndoesZero = object.undoesZero()
-		a.PausedAtNonzero = object.pausedAtNonzero()
+		a.Paused, a.PausedAtNonzero = object.paused(), object.pausedAtNonzero()
 	}
 	return w, nil
 }
@@ -81,8 +81,7 @@ func (o *kedaObject) claimsZero() bool {
 
 // undoesZero holds if KEDA would scale the workload up from 0 at its next poll.
 func (o *kedaObject) undoesZero() bool {
-	_, pausedAtCount := o.Metadata.Annotations[pausedReplicasAnnotation]
-	if pausedAtCount || o.switchedOn(pausedAnnotation) || o.switchedOn(pausedScaleOutAnnotation) {
+	if o.paused() {
 		return false
 	}
 	state := o.Status.Conditions
@@ -92,6 +91,11 @@ func (o *kedaObject) undoesZero() bool {
 	}
 	keepsMinimum := o.Spec.MinReplicaCount > 0 && o.Spec.IdleReplicaCount == nil
 	return keepsMinimum && state.has("Ready", metav1.ConditionTrue) && !o.broken()
+}
+
+func (o *kedaObject) paused() bool {
+	_, pausedAtCount := o.Metadata.Annotations[pausedReplicasAnnotation]
+	return pausedAtCount || o.switchedOn(pausedAnnotation) || o.switchedOn(pausedScaleOutAnnotation)
 }
 
 func (o *kedaObject) pausedAtNonzero() bool {

@@ -31,7 +31,7 @@ type Options struct {
 	Fault func(subject string, err error)
 	// Released is called with the last autoscaler of a workload, when it is deleted or aimed elsewhere.
 	Released func(Autoscaler)
-	// Changed is called when a workload gains or loses an autoscaler, or that one's Mode or ClaimsZero changes.
+	// Changed is called when a workload gains or loses an autoscaler, or its Mode, ClaimsZero or UndoesZero changes.
 	// before and after speak for all of its autoscalers, and are nil where there is none.
 	Changed func(workload Target, before, after *Autoscaler)
 }

@@ -43,7 +43,6 @@ func withExchange(memory *budget.Budget, next http.Handler) http.Handler {
 		x := &exchange{control: http.NewResponseController(w), hold: memory.Hold()}
 		defer x.hold.Close()
 		x.Request = view.Request{Info: info, Started: time.Now(), Memory: &replyMemory{ctx: req.Context(), exchange: x}}
-		defer x.Memory.Hold(0)
 		ctx := context.WithValue(req.Context(), exchangeKey{}, x)
 		next.ServeHTTP(w, req.WithContext(view.WithRequest(ctx, &x.Request)))
 	})

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -10,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"replicaguard.io/replicaguard/internal/kube"
 )
 
 // A response holds its buffer for as long as it lasts, and watches last, so theirs are small.
@@ -44,17 +41,14 @@ func (p *Proxy) reverseProxy(transport http.RoundTripper, buffers httputil.Buffe
 	}
 }
 
-// answering hands the server's refusals back as they came, and reports each answer from the server.
+// answering reports each answer from the server.
 func (p *Proxy) answering(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
-		if refusal, ok := errors.AsType[*kube.RefusalError](err); ok {
-			resp = refusal.Response()
-		} else if err != nil {
-			return nil, err
+		if err == nil {
+			p.options.Reporter.Report(exchangeOf(req).answer(resp.StatusCode))
 		}
-		p.options.Reporter.Report(exchangeOf(req).answer(resp.StatusCode))
-		return resp, nil
+		return resp, err
 	})
 }
 

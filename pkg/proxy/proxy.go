@@ -64,7 +64,8 @@ func New(config *rest.Config, options Options) (*Proxy, error) {
 		return nil, err
 	}
 	p.view = view.New(view.Options{
-		Client: p.callers, Tracker: p.tracker, Policy: options.Policy, Reporter: options.Reporter, Locate: p.relocate,
+		Client: p.callers, Tracker: p.tracker, Policy: options.Policy, Reporter: options.Reporter,
+		Ready: p.Ready, Locate: p.relocate,
 	})
 	watches := cuttable(p.view.Wrap(roundTripper(p.watch)), p.watches.Window())
 	others := cuttable(unflushed(p.view.Wrap(roundTripper(p.guard))), p.callers.Transport.Window())

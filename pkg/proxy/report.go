@@ -21,7 +21,7 @@ func (x *exchange) answer(code int) Answer {
 		answer.Verb = x.Info.Verb
 	}
 	if code/100 == 2 {
-		answer.Caller, answer.Routed, answer.Viewed = x.Caller, x.Policy.Covers(x.Caller), x.Policy.HasView(x.Caller)
+		answer.Caller, answer.Routed, answer.Viewed = x.Caller, x.Policy.Covers(x.Caller), x.Policy.HasViewAsked(x.Caller)
 	}
 	return answer
 }

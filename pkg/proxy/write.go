@@ -50,17 +50,17 @@ func (p *Proxy) classify(req *http.Request) *write {
 func (p *Proxy) newWrite(req *http.Request) *write {
 	x, query := exchangeOf(req), req.URL.Query()
 	return &write{req: req, identity: kube.IdentityOf(req.Header), Write: rule.Write{
-		Caller:    x.Caller,
-		Manager:   ownership.ManagerName(query.Get("fieldManager"), req.UserAgent()),
-		DryRun:    query.Has("dryRun"),
-		Resource:  x.Resource(),
-		Namespace: x.Info.Namespace,
-		Name:      x.Info.Name,
-		Creates:   req.Method == http.MethodPost,
-		Status:    x.Info.Subresource == "status",
-		Image:     p.options.OperatorImage(),
-		Shown:     x.Shown,
-		Released:  x.Released,
+		Caller:        x.Caller,
+		Manager:       ownership.ManagerName(query.Get("fieldManager"), req.UserAgent()),
+		DryRun:        query.Has("dryRun"),
+		Resource:      x.Resource(),
+		Namespace:     x.Info.Namespace,
+		Name:          x.Info.Name,
+		Creates:       req.Method == http.MethodPost,
+		Status:        x.Info.Subresource == "status",
+		Image:         p.options.OperatorImage(),
+		Shown:         x.Shown,
+		MayStoreShown: x.MayStoreShown,
 	}}
 }
 
@@ -79,7 +79,7 @@ func (p *Proxy) locate(ctx context.Context, w *rule.Write) (err error) {
 		w.MayClaim, err = p.tracker.MayClaim(ctx, w.Resource.GroupResource(), w.Namespace)
 	}
 	if w.Claim != nil {
-		w.DeletedAt = p.deleted.recall(w)
+		w.CountAtDelete = p.deleted.recall(w)
 	}
 	if err != nil {
 		return unavailable("cannot tell yet whether an autoscaler targets this workload: %v", err)

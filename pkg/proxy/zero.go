@@ -59,7 +59,7 @@ func (p *Proxy) rememberZero(w *write, plan rule.Plan) {
 }
 
 // finishShutdowns follows a caller's own change to an autoscaler, or with no name to all in the namespace.
-// It sends each corrected 0 that would now pass, with the token of that request.
+// It sends each corrected 0 whose autoscaler is now paused or gone, with the token of that request.
 func (p *Proxy) finishShutdowns(req *http.Request, autoscaler string) {
 	x := exchangeOf(req)
 	var due []correctedZero
@@ -78,7 +78,7 @@ func (p *Proxy) finishShutdowns(req *http.Request, autoscaler string) {
 	ctx := context.WithoutCancel(req.Context())
 	for _, zero := range due {
 		w, err := p.current(ctx, zero.write)
-		if err != nil || w.Claim != nil && (w.Claim.Autoscaler.PausedAtNonzero || w.Decide(zero.decision.Asked, zero.decision.Live) != decision.ToZero) {
+		if err != nil || !zero.isShutDown(&w.Write) {
 			continue
 		}
 		p.zeros.mu.Lock()
@@ -88,6 +88,17 @@ func (p *Proxy) finishShutdowns(req *http.Request, autoscaler string) {
 			p.sendZero(ctx, p.callers.As(kube.IdentityOf(req.Header)), zero)
 		}
 	}
+}
+
+// isShutDown reports whether the autoscaler that would have undone the 0 is now paused or gone.
+func (z correctedZero) isShutDown(now *rule.Write) bool {
+	if now.Claim == nil {
+		return true
+	}
+	// KEDA's HPA outlives its ScaledObject for a moment.
+	autoscaler := now.Claim.Autoscaler
+	stopped := autoscaler.Paused || autoscaler.Kind != z.decision.Autoscaler.Kind
+	return stopped && !autoscaler.PausedAtNonzero && now.Decide(z.decision.Asked, z.decision.Live) == decision.ToZero
 }
 
 func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero correctedZero) {

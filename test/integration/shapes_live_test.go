@@ -46,6 +46,11 @@ func (s *shapeScene) awaitStuck(t *testing.T) {
 func (s *shapeScene) assertTheViewCures(t *testing.T) {
 	t.Helper()
 	s.setView(t, "auto")
+	// It may have backed off for minutes, and the view starts only at a write.
+	eventually(t, func(collect *assert.CollectT) {
+		require.NoError(collect, s.app.Touch(t.Context()))
+		assert.Contains(collect, s.proxy.Log(), "view started")
+	})
 	s.awaitReported(t, secondImage)
 	eventually(t, func(collect *assert.CollectT) { assert.Empty(collect, s.problems(t, collect, decision.Stuck)) })
 	s.assertQuietThrough(t, "rest", func() {})
@@ -95,7 +100,12 @@ func TestTheOtherStuckShapesNeverReportWithoutTheView(t *testing.T) {
 			eventually(t, func(collect *assert.CollectT) { assert.Greater(collect, len(s.operator.Writes()), before) })
 			s.release(t, secondImage)
 
-			assert.Never(t, func() bool { return s.state(t).Reported == secondImage }, 10*time.Second, 250*time.Millisecond)
+			// That is longer than the view takes to start.
+			assert.Never(t, func() bool {
+				state, _ := s.app.State(t.Context()) // the last call may outlast the test
+				return state.Reported == secondImage
+			}, 10*time.Second, 250*time.Millisecond)
+			assert.Equal(t, firstImage, s.state(t).Reported)
 			assert.Equal(t, []int32{askedCount, 5}, countsOf(t, s.history))
 			if shape == cluster.Replacing {
 				s.awaitStuck(t)

@@ -3,6 +3,7 @@ package keeper
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -33,7 +34,7 @@ type sighting struct {
 
 // follow delivers each version of the record until ctx ends. It keeps trying, since the right to it may come later.
 func (k *Keeper) follow(ctx context.Context, sightings chan<- sighting) {
-	opened, complained := false, false
+	opened, complained, refusedSince := false, false, time.Now()
 	try := func() error {
 		if !opened {
 			if err := k.open(ctx); err != nil {
@@ -46,7 +47,12 @@ func (k *Keeper) follow(ctx context.Context, sightings chan<- sighting) {
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
 		err := try()
 		// A server that is down or starting says nothing of the record, and a switch must count as soon as it is back.
-		if err != nil && k.Client.Ready(ctx) == nil {
+		// But one that serves for long without being ready must not hold up writes for good.
+		var refusal apierrors.APIStatus
+		if !errors.As(err, &refusal) {
+			refusedSince = time.Now()
+		}
+		if err != nil && (k.Client.Ready(ctx) == nil || time.Since(refusedSince) > longestRetry) {
 			err = try()
 		} else {
 			err = nil

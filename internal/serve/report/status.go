@@ -74,7 +74,7 @@ func (l *ledger) addPresent(s *status.Status, p *policy.Policy) {
 		}
 	}
 	for i, o := range s.Operators {
-		s.Operators[i].Viewed, s.Operators[i].Mode = p.HasView(callerOf(o.Caller)), p.ModeOf(callerOf(o.Caller))
+		s.Operators[i].Viewed, s.Operators[i].Mode = p.HasViewAsked(callerOf(o.Caller)), p.ModeOf(callerOf(o.Caller))
 	}
 	for i, w := range s.Workloads {
 		s.Workloads[i].Mode, s.Workloads[i].Trace = string(l.workloads.Peek(w.Key).modeUnder(p)), status.Trace{}

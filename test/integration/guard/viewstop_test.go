@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -162,6 +163,7 @@ func TestAShownCountIsNotStoredByMistake(t *testing.T) {
 
 func TestAStopWaitsAMinuteForAnAutoscaler(t *testing.T) {
 	replaced := shownScene(t)
+	helm := replaced.through(t, replaced.newAccount(t, "helm", cluster.Rule("*", "*", "*")))
 	deleted, restarted := scaledScene(t, sceneOn(t, replaced.cluster)), scaledScene(t, sceneOn(t, replaced.cluster))
 	for _, s := range []*scene{deleted, restarted} {
 		s.start(t)
@@ -172,7 +174,8 @@ func TestAStopWaitsAMinuteForAnAutoscaler(t *testing.T) {
 
 	require.NoError(t, restarted.proxy.Stop())
 	began := time.Now()
-	for _, s := range []*scene{replaced, deleted, restarted} {
+	helm.must(t, replaced.hpaPath("deployments"), remove)
+	for _, s := range []*scene{deleted, restarted} {
 		s.admin.must(t, s.hpaPath("deployments"), remove)
 	}
 	require.NoError(t, restarted.proxy.Start(t.Context()))
@@ -233,6 +236,58 @@ func TestAnAutoscalersChangeReachesAWorkloadThatIsNotRemembered(t *testing.T) {
 
 	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) })
 	s.assertReportedOnce(t, "stopped", decision.ZeroRule)
+}
+
+func TestAnAutoscalersChangeWaitsForACallerThatComesLater(t *testing.T) {
+	s := shownScene(t)
+	cached := s.guarded.get(t, s.path(deployment))
+	// A guard that has met no caller sees the change, and only then the operator.
+	change := func(make func()) {
+		s.proxy.Kill()
+		s.start(t, "--mode", "enforce")
+		make()
+		other := s.through(t, s.newAccount(t, fmt.Sprint("other-", s.proxy.PID()), cluster.Rule("*", "*", "*")))
+		eventually(t, func(t *assert.CollectT) {
+			assert.Equal(t, 3, deployment.countIn(other.must(t, s.path(deployment), scaleTo(3).with("dryRun=All"))))
+		})
+	}
+
+	change(func() { s.admin.must(t, s.hpaPath("deployments"), remove) })
+	s.guarded.must(t, s.path(deployment), put(asJSON, cached.body))
+	assert.Equal(t, scaled, s.count(t, deployment))
+
+	s.autoscale(t, deployment)
+	change(func() { s.annotateMode(t, "pass") })
+	s.guarded.get(t, deployment.collection(s.namespace)+"?watch=1&timeoutSeconds=1&resourceVersion="+s.stored(t, deployment).version())
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) })
+}
+
+func TestAStopThatFailsIsTriedAgain(t *testing.T) {
+	s := scaledScene(t, newScene(t))
+	var refusal, refused atomic.Int64
+	s.startBehind(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		code := int(refusal.Load())
+		if code != 0 && (r.URL.Path == "/readyz" || r.URL.Query().Get("fieldManager") == "replicaguard") {
+			refused.Add(1)
+			refuse(w, code)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	require.NoError(t, s.proxy.WaitReady(t.Context()))
+	s.earnView(t)
+
+	t.Log("a starting server refuses it")
+	refusal.Store(http.StatusForbidden)
+	s.guarded.must(t, s.hpaPath("deployments"), remove)
+	require.Positive(t, refused.Load())
+	s.awaitProblem(t, decision.ViewFailed, "is still shown its own")
+	s.guarded.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))
+	assert.Equal(t, scaled, s.count(t, deployment), "the shown count is not stored meanwhile")
+
+	refusal.Store(0)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) }, 2*time.Minute, 250*time.Millisecond)
+	s.awaitNoProblem(t, decision.ViewFailed)
 }
 
 func TestAGuardWithAnotherPolicyStopsTheViewThreeTimesAMinute(t *testing.T) {

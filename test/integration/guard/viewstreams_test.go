@@ -261,6 +261,15 @@ func TestReadsNeedNoListOfAutoscalersOrWorkloads(t *testing.T) {
 	}
 }
 
+func TestALargeRefusalIsNotCompressedForACallerThatDidNotAsk(t *testing.T) {
+	s := shownScene(t)
+	invalid := put(asJSON, strings.Replace(deployment.manifest("2"), `"name":"app"`, `"name":"`+strings.Repeat("X", 200<<10)+`"`, 1))
+	invalid.header = http.Header{"Accept-Encoding": {"identity"}}
+	want, got := s.direct.send(t, s.path(deployment), invalid), s.guarded.send(t, s.path(deployment), invalid)
+	require.Equal(t, http.StatusUnprocessableEntity, want.code)
+	assert.True(t, want.body == got.body, "%d %.100q", got.code, got.body) //nolint:testifylint // the bodies are too long to print
+}
+
 func TestChangingViewResourcesEndsThoseWatches(t *testing.T) {
 	const named = `{view: asked, viewResources: [deployments.apps, statefulsets.apps]}`
 	s := newScene(t)

@@ -80,8 +80,11 @@ func TestA0ThatKEDAWouldUndo(t *testing.T) {
 	t.Run("no 0 is sent", func(t *testing.T) {
 		other := s.through(t, s.newAccount(t, "other", cluster.Rule("*", "*", "*")))
 		for name, then := range map[string]func(){
-			"under a pause at 2":     func() { s.guarded.must(t, s.path(keda), annotate("paused-replicas", "2")) },
-			"for another change":     func() { s.guarded.must(t, s.path(keda), patch(asMerge, `{"spec":{"maxReplicaCount":9}}`)) },
+			"under a pause at 2": func() { s.guarded.must(t, s.path(keda), annotate("paused-replicas", "2")) },
+			"for another change": func() { s.guarded.must(t, s.path(keda), patch(asMerge, `{"spec":{"maxReplicaCount":9}}`)) },
+			"for a KEDA that has broken": func() {
+				s.guarded.must(t, s.path(keda), patch(asMerge, `{"status":`+kedaStatus{ready: "False"}.String()+`}`))
+			},
 			"for a dry run":          func() { s.guarded.must(t, s.path(keda), remove.with("dryRun=All")) },
 			"for another's deletion": func() { other.must(t, s.path(keda), remove) },
 			"after a later count": func() {
