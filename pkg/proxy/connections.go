@@ -24,5 +24,5 @@ func (p *Proxy) ConnState(conn net.Conn, state http.ConnState) {
 		conn = secure.NetConn()
 	}
 	hold.Charge(connectionCost)
-	hold.Stall(func() { go conn.Close() })
+	hold.StallWithGrace(cutGrace, func() { go conn.Close() })
 }

@@ -13,7 +13,7 @@ import (
 
 // What requests may hold. The garbage collector lets the heap grow to twice what is live, and a sidecar's limit is 256 MiB.
 const (
-	memoryBudget = 72 << 20
+	memoryBudget = 64 << 20
 
 	// requestCost stands for a request's goroutines.
 	requestCost = 32 << 10
@@ -31,6 +31,9 @@ const (
 	largeReadCost = 6 << 20
 	// stallAfter is how long a caller may take over one piece of a response before its buffers count.
 	stallAfter = 200 * time.Millisecond
+	// cutGrace is for connections and responses. Clients do not retry a write when one of those is cut,
+	// but they do when its body is, so in a burst the bodies go first.
+	cutGrace = 2 * time.Second
 )
 
 var (
@@ -87,9 +90,13 @@ func (x *exchange) awaitBody(req *http.Request) {
 		return
 	}
 	x.hold.Charge(requestCost)
+	cost := int64(connectionCost)
+	// HTTP/1.1 leaves an unread body with the kernel.
+	if req.ProtoMajor > 1 {
+		cost += bufferFor(req, requestWindow)
+	}
 	// A full share means that other requests have paid for all that this connection can hold.
-	connection := budget.Share{Name: "connection of " + req.RemoteAddr, Limit: connectionWindow}
-	x.hold.Take(connectionCost+bufferFor(req, requestWindow), connection)
+	x.hold.Take(cost, budget.Share{Name: "connection of " + req.RemoteAddr, Limit: connectionWindow})
 	x.hold.Stall(func() { _ = x.control.SetReadDeadline(time.Unix(1, 0)) })
 	req.Body = &arrivingBody{ReadCloser: req.Body, hold: x.hold, remaining: req.ContentLength}
 }
@@ -102,7 +109,8 @@ func bufferFor(req *http.Request, size int64) int64 {
 	return min(size, req.ContentLength)
 }
 
-// arrivingBody fails with a 429 if it is cut. The API server has then not got all of it, so a retry is safe.
+// arrivingBody never gives out its last bytes after a cut. So the API server cannot have acted on a request
+// that was cut, and a retry is safe.
 type arrivingBody struct {
 	io.ReadCloser
 	hold *budget.Hold
@@ -111,20 +119,14 @@ type arrivingBody struct {
 }
 
 func (b *arrivingBody) Read(p []byte) (int, error) {
-	if b.remaining == 0 {
-		return 0, io.EOF
-	}
 	n, err := b.ReadCloser.Read(p)
 	b.remaining -= int64(n)
 	if err == nil && b.remaining != 0 {
 		return n, nil
 	}
 	b.hold.Resume()
-	if b.remaining == 0 || err == io.EOF {
-		return n, io.EOF
-	}
 	if b.hold.WasCut() {
-		return n, bodyWasCut()
+		return 0, bodyWasCut()
 	}
 	return n, err
 }
@@ -148,9 +150,13 @@ func (b streamedBody) Read(p []byte) (int, error) {
 }
 
 // cuttable charges for the window of a response that its caller has stopped reading, and lets the budget cut it.
+// A request whose body was cut gets a 429, whatever error the transport made of that.
 func cuttable(next http.RoundTripper, window int) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
+		if err != nil && exchangeOf(req).hold.WasCut() {
+			return nil, bodyWasCut()
+		}
 		if err == nil && resp.StatusCode != http.StatusSwitchingProtocols {
 			resp.Body = &leavingBody{ReadCloser: resp.Body, exchange: exchangeOf(req), window: int64(window)}
 		}
@@ -193,7 +199,7 @@ func (b *leavingBody) stall() {
 	defer b.mu.Unlock()
 	if x := b.exchange; b.writing && b.release == nil {
 		b.release = x.hold.Charge(b.window + connectionCost/2)
-		x.hold.Stall(func() {
+		x.hold.StallWithGrace(cutGrace, func() {
 			_ = x.control.SetWriteDeadline(time.Unix(1, 0))
 			go b.ReadCloser.Close()
 		})

@@ -10,6 +10,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Budget is safe for concurrent use, and so are its holds.
@@ -19,7 +20,7 @@ type Budget struct {
 	mu      sync.Mutex
 	used    int64
 	byShare map[string]int64
-	stalled list.List // of *Hold, the longest first
+	stalled list.List // of *Hold, by stalledSince
 	// freed is closed when bytes come back. It is nil while nobody waits for that.
 	freed chan struct{}
 }
@@ -37,8 +38,9 @@ type Share struct {
 type Hold struct {
 	budget *Budget
 	grants []*grant
-	// place and cut are set while the request waits for its caller.
+	// place, stalledSince and cut are set while the request waits for its caller.
 	place         *list.Element
+	stalledSince  time.Time
 	cut           func()
 	ended, wasCut bool
 }
@@ -93,12 +95,26 @@ func (h *Hold) Charge(size int64) (release func()) {
 
 // Stall says that the request waits for its caller. Until Resume or Close, cut may be called to end it.
 // cut must neither block nor use the budget.
-func (h *Hold) Stall(cut func()) {
+func (h *Hold) Stall(cut func()) { h.StallWithGrace(0, cut) }
+
+// StallWithGrace is Stall for a request that a cut would do more harm. Its wait counts from the end of
+// the grace period, so until then it is cut only if cutting the others does not make enough room.
+func (h *Hold) StallWithGrace(grace time.Duration, cut func()) {
 	h.budget.mu.Lock()
 	defer h.budget.mu.Unlock()
-	if h.cut = cut; h.place == nil && !h.ended {
-		h.place = h.budget.stalled.PushBack(h)
+	h.cut = cut
+	if h.place != nil || h.ended {
+		return
 	}
+	h.stalledSince = time.Now().Add(grace)
+	stalled := &h.budget.stalled
+	for earlier := stalled.Back(); earlier != nil; earlier = earlier.Prev() {
+		if !earlier.Value.(*Hold).stalledSince.After(h.stalledSince) {
+			h.place = stalled.InsertAfter(h, earlier)
+			return
+		}
+	}
+	h.place = stalled.PushFront(h)
 }
 
 // Resume says that the wait is over.

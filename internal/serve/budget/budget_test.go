@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,25 @@ func TestTheLongestStalledMakeRoom(t *testing.T) {
 	assert.Nil(t, first.Take(0), "a request that was cut gets no more")
 	assert.Nil(t, second.Take(1), "none is cut for its own sake")
 	assert.False(t, second.WasCut())
+}
+
+func TestAGracePeriodPutsOthersFirstUntilItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(3)
+		var cut []string
+		stall := func(name string, grace time.Duration) {
+			h := b.Hold()
+			h.Charge(1)
+			h.StallWithGrace(grace, func() { cut = append(cut, name) })
+		}
+		stall("past its grace", time.Second)
+		stall("within its grace", time.Minute)
+		<-time.After(2 * time.Second)
+		stall("with none", 0)
+
+		require.NotNil(t, b.Hold().Take(3))
+		assert.Equal(t, []string{"past its grace", "with none", "within its grace"}, cut)
+	})
 }
 
 func TestAFullShareCutsNothing(t *testing.T) {

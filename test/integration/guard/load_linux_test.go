@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -45,10 +46,18 @@ func (s *scene) createAtOnce(t *testing.T, config *rest.Config, count, size int)
 func TestManyCreatesAtOnceAllSucceed(t *testing.T) {
 	s := newScene(t)
 	s.start(t)
-	// The last does not fit the proxy's memory at once, so some of its creates are told to retry.
-	for _, c := range []struct{ count, size int }{{300, 100_000}, {200, 400_000}, {600, 20_000}, {450, 250_000}} {
+	for _, c := range []struct {
+		count, size int
+		protocol    string
+	}{
+		{300, 100_000, "h2"}, {200, 400_000, "h2"}, {600, 20_000, "h2"}, {200, 100_000, "http/1.1"},
+		// These do not fit the proxy's memory at once, so some are told to retry.
+		{300, 300_000, "h2"},
+	} {
 		require.Empty(t, s.createAtOnce(t, s.account.Config, c.count, c.size), "the control: %+v", c)
-		if failures := s.createAtOnce(t, s.proxy.Route(s.account.Config), c.count, c.size); len(failures) > 0 {
+		guarded := s.proxy.Route(s.account.Config)
+		guarded.NextProtos = []string{c.protocol}
+		if failures := s.createAtOnce(t, guarded, c.count, c.size); len(failures) > 0 {
 			t.Errorf("%+v: %d failed, the first with: %v", c, len(failures), failures[0])
 		}
 	}
@@ -83,6 +92,12 @@ func TestManyAutoscalersWithLargeAnnotations(t *testing.T) {
 	})
 	assert.Equal(t, scaled, s.wouldStore(t, deployment, 2), "its HPA is the last in the list")
 	s.assertFitsItsPod(t)
+
+	binary, err := cluster.Binary(t.Context())
+	require.NoError(t, err)
+	scan := exec.CommandContext(t.Context(), binary, "scan", "--kubeconfig", s.cluster.Kubeconfig, "-n", s.namespace)
+	output, _ := scan.CombinedOutput() // Its exit code is the verdict.
+	assert.Contains(t, string(output), "deployment/web", "scan reads the same list")
 }
 
 func TestACorruptRecordIsNotDecodedAndGoes(t *testing.T) {
@@ -97,8 +112,8 @@ func TestACorruptRecordIsNotDecodedAndGoes(t *testing.T) {
 			corrupt := record.New(record.Workload{Namespace: s.namespace, Kind: "Deployment", Name: "web"}, "uid")
 			corrupt.Data = map[string]string{}
 			for i := range c.entries {
-				corrupt.Data[fmt.Sprint("memory.", i)] = fmt.Sprintf(
-					`{"format":1,"status":{"processes":[{"id":"%d"}],"workloads":[%s{}]}}`, i, strings.Repeat("{},", c.rows))
+				const memory = `{"format":1,"status":{"processes":[{"id":"%d"}],"workloads":[%s{}]}}`
+				corrupt.Data[fmt.Sprint("memory.", i)] = fmt.Sprintf(memory, i, strings.Repeat("{},", c.rows))
 			}
 			configMaps := s.cluster.Client.CoreV1().ConfigMaps(s.namespace)
 			_, err := configMaps.Create(t.Context(), &corrupt.ConfigMap, metav1.CreateOptions{})
