@@ -10,7 +10,8 @@ import (
 )
 
 func pageOf(body string) (page Page[string], err error) {
-	err = page.read(json.NewDecoder(strings.NewReader(body)), func(item []byte) (string, error) { return string(item), nil })
+	asText := func(item []byte) (string, error) { return string(item), nil }
+	err = page.read(json.NewDecoder(strings.NewReader(body)), asText)
 	return page, err
 }
 

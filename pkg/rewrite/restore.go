@@ -138,7 +138,7 @@ func (r *restorer) follow(path fieldpath.Path) (place, bool) {
 	return at, at.stored != nil
 }
 
-// changesOpaque reports whether the write changes or drops a map or a list. A scalar has no part that a path could name.
+// changesOpaque reports whether the write changes or drops a map or a list. A scalar has no parts to name.
 func (r *restorer) changesOpaque(path fieldpath.Path) bool {
 	at, ok := r.follow(path)
 	// An apply that leaves out another manager's value leaves it alone.

@@ -73,7 +73,7 @@ func fetchKubernetes(ctx context.Context, release *version.Version) (string, err
 		failures = append(failures, err)
 	}
 	dir, err := Cached(ctx, "source/"+name, func(dir string) error {
-		fmt.Fprintf(os.Stderr, "Cannot download Kubernetes %s, so building it from source, which takes minutes\n", wanted)
+		fmt.Fprintf(os.Stderr, "Cannot download Kubernetes %s, so building it, which takes minutes\n", wanted)
 		return compileKubernetes(ctx, release, dir)
 	})
 	if err != nil {

@@ -114,7 +114,9 @@ func TestAReleaseThatCannotBeDownloadedIsBuiltFromItsModule(t *testing.T) {
 			"replace k8s.io/component-base => ./staging/src/k8s.io/component-base\n",
 	}
 	for _, program := range kubernetesPrograms {
-		files["cmd/"+program+"/main.go"] = `package main; import "k8s.io/component-base/version"; func main() { version.Print() }`
+		files["cmd/"+program+"/main.go"] = `package main
+			import "k8s.io/component-base/version"
+			func main() { version.Print() }`
 	}
 	proxy := t.TempDir()
 	publish(t, proxy, kubernetesModule, "v1.98.0", files)

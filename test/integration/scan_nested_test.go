@@ -32,18 +32,23 @@ func TestScanIsCalmAboutACountThatIsAloneInItsParent(t *testing.T) {
 		_, err := objects.Create(t.Context(), herd, metav1.CreateOptions{FieldManager: "operator"})
 		assert.NoError(collect, err)
 	})
-	// The real controller may take 30 s to learn of a new kind, so the test scales under its name.
-	scaleTo := func(count int) {
-		patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, count)
-		options := metav1.PatchOptions{FieldManager: "kube-controller-manager"}
-		_, err := objects.Patch(t.Context(), "goats", types.MergePatchType, patch, options, "scale")
-		require.NoError(t, err)
-	}
 	hpa := cluster.HPA(namespace, "goats", 1, 10)
 	hpa.Spec.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{
 		APIVersion: herd.GetAPIVersion(), Kind: "Herd", Name: "goats",
 	}
 	createHPA(t, hpa)
+	// The controller looks for new kinds every 30 s, so the first scale can take that long.
+	scaleTo := func(count int64) {
+		minimum := fmt.Appendf(nil, `{"spec":{"minReplicas":%d}}`, count)
+		hpas := shared(t).Client.AutoscalingV2().HorizontalPodAutoscalers(namespace)
+		_, err := hpas.Patch(t.Context(), "goats", types.MergePatchType, minimum, metav1.PatchOptions{})
+		require.NoError(t, err)
+		eventually(t, func(collect *assert.CollectT) {
+			live, err := objects.Get(t.Context(), "goats", metav1.GetOptions{})
+			require.NoError(collect, err)
+			assert.Equal(collect, map[string]any{"size": map[string]any{"replicas": count}}, live.Object["spec"])
+		})
+	}
 	scaleTo(4)
 
 	snapshot := runAsAdmin(t, "scan", "-n", namespace, "-o", "json")
@@ -55,7 +60,8 @@ func TestScanIsCalmAboutACountThatIsAloneInItsParent(t *testing.T) {
 	scaleTo(6)
 	// The control: a real reset counts, and shows that the watch has seen all that came before.
 	reset := []byte(`{"spec":{"size":{"replicas":2}}}`)
-	_, err := objects.Patch(t.Context(), "goats", types.MergePatchType, reset, metav1.PatchOptions{FieldManager: "operator"})
+	asOperator := metav1.PatchOptions{FieldManager: "operator"}
+	_, err := objects.Patch(t.Context(), "goats", types.MergePatchType, reset, asOperator)
 	require.NoError(t, err)
 	watching.await(t, "from 6 to 2")
 	result := decodeOutput[scan.Result](t, watching.stop(t))

@@ -76,7 +76,8 @@ func checkOperator(c container) error {
 		}
 	}
 	if flag := cliworkload.ServerFlag(c.commandLine()); flag != "" {
-		return fmt.Errorf("is started with %s, so it would bypass the guard: remove the flag, or run 'replicaguard serve --kubeconfig' for that server", flag)
+		return fmt.Errorf("is started with %s, so it would bypass the guard: "+
+			"remove the flag, or run 'replicaguard serve --kubeconfig' for that server", flag)
 	}
 	for _, mount := range c.VolumeMounts {
 		// In most images /var/run is a link to /run.

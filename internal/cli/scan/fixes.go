@@ -58,7 +58,8 @@ func (f *FieldFight) ownFix() string {
 	case tool != nil && tool.Tool == deployer.ArgoCD && f.Manager != unrecorded:
 		rule := target{f.Group, f.Kind, f.Namespace, f.Name}.argoRule("managedFieldsManagers", f.Manager)
 		return fmt.Sprintf("%s sets the field. Remove it from Git, or list %s under the Application's "+
-			"spec.ignoreDifferences, as %s, and add the sync option RespectIgnoreDifferences=true.", tool, f.Manager, rule)
+			"spec.ignoreDifferences, as %s, and add the sync option RespectIgnoreDifferences=true.",
+			tool, f.Manager, rule)
 	case tool != nil:
 		return fmt.Sprintf("%s sets the field. Remove it from the manifest or the chart.", tool)
 	case byHand(f.Operator):

@@ -11,7 +11,8 @@ type target struct{ group, kind, namespace, name string }
 // String returns the fields in YAML's flow style. Flux and Argo CD call them the same.
 func (t target) String() string {
 	var fields []string
-	for _, field := range [][2]string{{"group", t.group}, {"kind", t.kind}, {"namespace", t.namespace}, {"name", t.name}} {
+	all := [][2]string{{"group", t.group}, {"kind", t.kind}, {"namespace", t.namespace}, {"name", t.name}}
+	for _, field := range all {
 		if field[1] != "" {
 			fields = append(fields, field[0]+": "+quote(field[1]))
 		}

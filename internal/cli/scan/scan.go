@@ -191,7 +191,10 @@ func (s *scanner) resolve(ctx context.Context, aims map[schema.GroupKind][]aim) 
 		default:
 			resource := served.GroupResource()
 			if collections[resource] == nil {
-				collections[resource] = &collection{Ref: served.In(s.Namespace), kind: served.Kind, workloads: workloads, count: s.findCount(ctx, served.Ref)}
+				collections[resource] = &collection{
+					Ref: served.In(s.Namespace), kind: served.Kind, workloads: workloads,
+					count: s.findCount(ctx, served.Ref),
+				}
 			}
 			workloads, kind.Kind = collections[resource].workloads, served.Kind
 		}

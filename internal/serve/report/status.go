@@ -18,7 +18,8 @@ import (
 func (r *Reporter) Status() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if peer, err := netip.ParseAddrPort(request.RemoteAddr); err != nil || !isLocalhost(peer.Addr()) {
-			http.Error(w, "/status answers localhost only; run `replicaguard status`, or use kubectl port-forward", http.StatusForbidden)
+			const refusal = "/status answers localhost only; run `replicaguard status`, or use kubectl port-forward"
+			http.Error(w, refusal, http.StatusForbidden)
 			return
 		}
 		period := status.DefaultPeriod

@@ -131,7 +131,8 @@ func TestARuleForAFieldOfAnAtomicListIsNotWidenedInSilence(t *testing.T) {
 	s.startRoute(t, `{keep: [{resources: ["*"], managers: [tuner], paths: ["/spec/groups/*/replicas"]}]}`)
 	const groups = `"groups":[{"name":"a","image":%q,"replicas":%d}]`
 	manifest := func(spec string) string {
-		return fmt.Sprintf(`{"apiVersion":%q,"kind":"Widget","metadata":{"name":"web"},"spec":{%s}}`, k.GroupVersion(), spec)
+		const widget = `{"apiVersion":%q,"kind":"Widget","metadata":{"name":"web"},"spec":{%s}}`
+		return fmt.Sprintf(widget, k.GroupVersion(), spec)
 	}
 	for name, write := range map[string]request{
 		"an apply with a new image": apply(manifest(fmt.Sprintf(groups, "app:2", 1))).forced(),
