@@ -21,11 +21,11 @@ var errAnnotationRefused = errors.New("the API server refuses it with the annota
 type annotation struct{}
 
 func (annotation) reaches(w *Write) bool {
-	return w.MayShow() || w.Enforced() && (w.notesValues() || w.SharesAnnotation && !w.Creates && !w.Resource.Scale)
+	return w.MayShow() || w.Enforced() && (w.storesDigests() || w.SharesAnnotation && !w.Creates && !w.Resource.Scale)
 }
 
 func (annotation) needs(w *Write) []Read {
-	mayAsk := w.CountPath() != nil && w.Body.Reaches(w.CountPath()) || w.notesValues() && !w.Status && !w.Resource.Scale
+	mayAsk := w.CountPath() != nil && w.Body.Reaches(w.CountPath()) || w.storesDigests() && !w.Status && !w.Resource.Scale
 	if w.Creates || !mayAsk && !w.Body.Reaches(asked.Path) && !w.Body.Reads(nil) {
 		return nil
 	}
@@ -46,8 +46,8 @@ func (annotation) apply(w *Write, reads Reads, d *draft) error {
 	}
 	// Only a new request changes the annotation: operators that watch their workloads loop on one that keeps changing.
 	next := old
-	if !d.wishes.Equal(w.Subject().Read(workload)) {
-		next = w.Subject().Text(workload, d.wishes, d.edit.Text("metadata", "generateName"))
+	if !d.entry.Equal(w.Subject().Read(workload)) {
+		next = w.Subject().Text(workload, d.entry, d.edit.Text("metadata", "generateName"))
 	}
 	// A merge patch that needs no change here leaves the annotation alone, and one that needs a change is pinned by it.
 	d.anyVersion = old == "" && next == "" || w.Body.CanStrip() && !w.Body.Declares()
@@ -59,9 +59,9 @@ func (annotation) apply(w *Write, reads Reads, d *draft) error {
 	// and only a PUT removes it by leaving it out.
 	cannotRemove := next == "" && d.edit.Text(asked.Path...) != ""
 	if next != old && (w.Resource.Scale || w.Body.Declares() && old != "" || cannotRemove) {
-		d.PendingEntry, next = new(d.wishes), old
+		d.PendingEntry, next = new(d.entry), old
 	} else {
-		d.ShownAfter = d.wishes.Replicas
+		d.ShownAfter = d.entry.Replicas
 	}
 	if next != "" && !w.Resource.Scale && (next != old || !appliesWithoutAnnotation(w, workload, d.edit)) {
 		d.Annotates = d.edit.EnsureText(next, asked.Path...)
@@ -97,7 +97,7 @@ func followCount(w *Write, workload *rewrite.Object, d *draft) {
 	if effect == rewrite.Dropped && w.Resource.Scale {
 		count = 0
 	}
-	shown := d.wishes.Replicas
+	shown := d.entry.Replicas
 	switch {
 	case count < 0:
 		// An operator that has been fixed states the template and no count.
@@ -105,11 +105,11 @@ func followCount(w *Write, workload *rewrite.Object, d *draft) {
 		d.OmitsCount = omits && w.Route.View == policy.ViewAuto
 	case writesBack(w, workload, d):
 	case w.Route.View == policy.ViewAsked:
-		d.wishes = d.wishes.WithCount(count, w.Image)
+		d.entry = d.entry.WithCount(count, w.Image)
 	case shown == 0 && w.Resource.Scale && d.Decision.Outcome == decision.Kept:
-		d.wishes = d.wishes.WithCount(count, w.Image)
+		d.entry = d.entry.WithCount(count, w.Image)
 	case shown != 0 && count != shown && !copiesSurge(w, workload, shown, count):
-		d.wishes = d.wishes.WithCount(count, w.Image)
+		d.entry = d.entry.WithCount(count, w.Image)
 	}
 }
 

@@ -11,7 +11,8 @@ type counters struct{}
 
 // reaches includes a custom resource itself, since it may have no status subresource.
 func (counters) reaches(w *Write) bool {
-	return w.MayShow() && !w.Creates && !w.Resource.Scale && (w.Status || !ownership.BuiltIn(w.Resource.GroupResource()))
+	writesStatus := w.Status || !ownership.BuiltIn(w.Resource.GroupResource())
+	return w.MayShow() && !w.Creates && !w.Resource.Scale && writesStatus
 }
 
 func (counters) needs(w *Write) []Read {

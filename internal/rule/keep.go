@@ -20,7 +20,7 @@ import (
 type keep struct{}
 
 func (keep) reaches(w *Write) bool {
-	return !w.Resource.Scale && len(w.keeps()) > 0 && (!w.Creates || w.notesValues())
+	return !w.Resource.Scale && len(w.keeps()) > 0 && (!w.Creates || w.storesDigests())
 }
 
 func (keep) needs(w *Write) []Read {
@@ -65,7 +65,7 @@ func (keep) apply(w *Write, reads Reads, d *draft) error {
 	var kept, owners []string
 	for _, pointer := range restored {
 		// A Secret can show the live value in data, and state another in stringData.
-		if echoed := held.echoed[pointer] && w.notesValues(); !echoed && !putBackBySystem(pointer) {
+		if echoed := held.echoed[pointer] && w.storesDigests(); !echoed && !putBackBySystem(pointer) {
 			kept = append(kept, pointer)
 			owners = append(owners, managers[pointer])
 		}
@@ -106,7 +106,7 @@ func fieldsOf(object *rewrite.Object) (ownership.Fields, error) {
 	return ownership.ParseFields(managedFields)
 }
 
-// foreign leaves out the count and the note, which have rules of their own.
+// foreign leaves out the count and the annotation, which have rules of their own.
 func foreign(w *Write, fields ownership.Fields, patterns [][]string) (paths, opaque []fieldpath.Path) {
 	paths, opaque = fields.Foreign(w.Manager, patterns)
 	return slices.DeleteFunc(paths, func(path fieldpath.Path) bool {

@@ -83,21 +83,21 @@ func countHolder(w *Write, fields ownership.Fields, live int64) (holder string, 
 	return holder, live == 0 && len(holders) == 0 && w.Route.Zero == policy.ZeroAutoscaler && len(protectedPaths(rules)) > 0
 }
 
-// asksNothingNew also notes the count that the write asks for. Stating another manager's is
+// asksNothingNew also stores the count that the write asks for. Stating another manager's is
 // a request only in a write that states the caller's intent.
 func asksNothingNew(w *Write, d *draft, c *countWrite, protected bool) bool {
 	pointer := rewrite.Pointer(pathOf(w.Path))
-	noted, wish, echoes := d.wishes.Values[pointer], digest(c.asked.Value, nil), c.asked.Value == c.live
-	requests := !echoes || d.edit.StatesIntent() || noted == "" && !protected
+	earlier, wanted, echoes := d.entry.Values[pointer], digest(c.asked.Value, nil), c.asked.Value == c.live
+	requests := !echoes || d.edit.StatesIntent() || earlier == "" && !protected
 	if requests && len(protectedPaths(countKeeps(w))) > 0 {
-		d.shortfall = errors.Join(d.shortfall, d.wish(map[string]string{pointer: wish}, nil))
+		d.shortfall = errors.Join(d.shortfall, d.storeDigests(map[string]string{pointer: wanted}, nil))
 	}
 	if echoes {
 		return true
 	}
 	// The rule names the count, so a 0 is a value like any other unless the route gives it to the operator.
 	passes := w.Route.Zero == policy.ZeroOperator && c.asked.Value == 0
-	return !passes && (noted == "" || noted == wish)
+	return !passes && (earlier == "" || earlier == wanted)
 }
 
 func pathOf(keys []string) fieldpath.Path {

@@ -156,7 +156,7 @@ func covers(patterns [][]string, path []string) bool {
 // listDigest begins the digest of a list.
 const listDigest = "*"
 
-// digest is part of the note's format, so it must stay the same for the same value.
+// digest is part of the annotation's format, so it must stay the same for the same value.
 func digest(value any, path []string) string {
 	encoded, _ := json.Marshal(canonical(value, path)) // it was decoded from JSON
 	sum := sha256.Sum256(encoded)

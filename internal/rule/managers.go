@@ -14,8 +14,8 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// maxWishBytes keeps the note far below the 256 KiB that an object's annotations may have.
-const maxWishBytes = 32 << 10
+// maxDigestBytes keeps the annotation far below the 256 KiB that an object's annotations may have.
+const maxDigestBytes = 32 << 10
 
 // protectedPaths returns the paths of the rules that name managers.
 func protectedPaths(rules []policy.Keep) (patterns [][]string) {
@@ -38,24 +38,24 @@ type holding struct {
 
 // contestant is a write, as far as it bears on the paths of the rules that name managers.
 type contestant struct {
-	asked, live, noted leaves
+	asked, live, earlier leaves
 	// whole says that it states all that it wants. The result of a patch also shows what that leaves alone.
 	whole bool
 	// intends says that even a live value in it is the caller's own request, and not one that it has read.
 	intends bool
 	// theirs holds the leaves of the named managers' values, and whether each stays.
 	theirs map[string]bool
-	// requests are the wishes to note. An empty one ends a wish.
+	// requests are the digests to store. An empty one removes the stored one.
 	requests map[string]string
 }
 
-// contest decides which of the named managers' values stay, and notes what the write asks for. live may be nil.
+// contest decides which of the named managers' values stay, and stores what the write asks for. live may be nil.
 func contest(w *Write, live *rewrite.Object, fields ownership.Fields, d *draft) (h holding, err error) {
 	patterns := protectedPaths(w.keeps())
 	if len(patterns) == 0 {
 		return h, nil
 	}
-	c := contestant{noted: newLeaves(d.wishes.Values), whole: w.StatesAll(), theirs: map[string]bool{}, requests: map[string]string{}}
+	c := contestant{earlier: newLeaves(d.entry.Values), whole: w.StatesAll(), theirs: map[string]bool{}, requests: map[string]string{}}
 	c.intends = d.edit.StatesIntent()
 	if c.asked, c.live, err = leavesOfBoth(d.edit, live, patterns, fields); err != nil {
 		return h, err
@@ -86,31 +86,31 @@ func contest(w *Write, live *rewrite.Object, fields ownership.Fields, d *draft) 
 	}
 	// An item in which the write states something of its own cannot be taken out of an apply.
 	h.paths = append(h.paths, slices.DeleteFunc(items, func(item fieldpath.Path) bool { return c.addsTo(rewrite.Pointer(item)) })...)
-	if w.notesValues() {
+	if w.storesDigests() {
 		undone := c.requestTheRest(rewrite.Pointer(pathOf(w.Path)))
 		// A named manager that goes through the proxy too is meant to undo others' changes.
 		if protects(w.keeps(), w.Manager) {
 			undone = nil
 		}
-		d.shortfall = errors.Join(d.shortfall, undone, d.wish(c.requests, c.isGone))
+		d.shortfall = errors.Join(d.shortfall, undone, d.storeDigests(c.requests, c.isGone))
 	}
 	return h, nil
 }
 
 // weigh tells whether the write states the live value for a named manager's, or asks for something new there.
 func (c contestant) weigh(pointer string) (echoes, overtakes bool) {
-	asked, live, noted := c.asked.under(pointer), c.live.under(pointer), c.noted.under(pointer)
+	asked, live, earlier := c.asked.under(pointer), c.live.under(pointer), c.earlier.under(pointer)
 	echoes = len(asked) > 0 && maps.Equal(asked, live)
 	if len(asked) > 0 && (!echoes || c.intends) {
-		for leaf, wish := range asked {
-			differs := wish != live[leaf]
-			if differs || c.intends || c.whole && len(noted) == 0 {
-				c.requests[leaf] = wish
+		for leaf, wanted := range asked {
+			differs := wanted != live[leaf]
+			if differs || c.intends || c.whole && len(earlier) == 0 {
+				c.requests[leaf] = wanted
 			}
-			// With no note yet, the first request counts as the old wish.
-			overtakes = overtakes || differs && len(noted) > 0 && wish != noted[leaf]
+			// With no digest stored yet, the first request counts as the old one.
+			overtakes = overtakes || differs && len(earlier) > 0 && wanted != earlier[leaf]
 		}
-		for leaf := range noted {
+		for leaf := range earlier {
 			if asked[leaf] == "" && (live[leaf] != "" || c.intends) {
 				c.requests[leaf] = ""
 				overtakes = overtakes || live[leaf] != ""
@@ -140,15 +140,15 @@ func (c contestant) isGone(leaf string) bool {
 // is about a change that the write undoes, and that a named manager may have made.
 func (c contestant) requestTheRest(count string) (err error) {
 	for _, leaf := range c.asked.sorted {
-		wish, live, noted := c.asked.digests[leaf], c.live.digests[leaf], c.noted.digests[leaf]
+		wanted, live, earlier := c.asked.digests[leaf], c.live.digests[leaf], c.earlier.digests[leaf]
 		_, isTheirs := c.theirs[leaf]
-		isRequest := wish != live || leaf != count && (c.intends || c.whole && noted == "")
+		isRequest := wanted != live || leaf != count && (c.intends || c.whole && earlier == "")
 		if isTheirs || !isRequest {
 			continue
 		}
-		c.requests[leaf] = wish
+		c.requests[leaf] = wanted
 		// The server's defaults make a list differ from what was asked, but not a scalar.
-		undoes := wish == noted && wish != live && live != "" && !strings.HasPrefix(wish, listDigest)
+		undoes := wanted == earlier && wanted != live && live != "" && !strings.HasPrefix(wanted, listDigest)
 		if undoes && leaf != count && err == nil {
 			err = fmt.Errorf("%s: the write undid a change, which managedFields gives to no manager that the rule names; "+
 				"add that manager, or stop the tool that reassigns the entries", leaf)
@@ -173,24 +173,26 @@ func protected(w *Write, fields ownership.Fields) (values, opaque []fieldpath.Pa
 	return values, opaque
 }
 
-// wish notes requests, of which an empty one ends a wish. If that changes anything, it also forgets the wishes that are obsolete.
-func (d *draft) wish(requests map[string]string, obsolete func(leaf string) bool) error {
+// storeDigests puts requests in the entry, where an empty one removes the stored one.
+// If that changes anything, it also drops those that are obsolete.
+func (d *draft) storeDigests(requests map[string]string, obsolete func(leaf string) bool) error {
 	values := map[string]string{}
-	maps.Copy(values, d.wishes.Values)
-	if maps.Copy(values, requests); maps.Equal(values, d.wishes.Values) {
+	maps.Copy(values, d.entry.Values)
+	if maps.Copy(values, requests); maps.Equal(values, d.entry.Values) {
 		return nil
 	}
 	size := 0
-	for leaf, wish := range values {
-		if wish == "" || obsolete != nil && obsolete(leaf) {
+	for leaf, wanted := range values {
+		if wanted == "" || obsolete != nil && obsolete(leaf) {
 			delete(values, leaf)
 		} else {
-			size += len(leaf) + len(wish)
+			size += len(leaf) + len(wanted)
 		}
 	}
-	if size > maxWishBytes {
-		return fmt.Errorf("the rule's paths cover more values than the note can hold (%d KiB), so what the caller asks for is not noted; narrow them", maxWishBytes>>10)
+	if size > maxDigestBytes {
+		return fmt.Errorf("the rule's paths cover more values than the annotation can hold (%d KiB), "+
+			"so what the caller asks for is not stored; narrow them", maxDigestBytes>>10)
 	}
-	d.wishes.Values = values
+	d.entry.Values = values
 	return nil
 }

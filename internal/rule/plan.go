@@ -12,7 +12,9 @@ import (
 )
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
-var rules = []rule{count{}, startCount{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{}}
+var rules = []rule{
+	count{}, startCount{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{},
+}
 
 type rule interface {
 	// reaches goes by the route, the URL and the autoscaler. The body has not been read.
@@ -76,8 +78,8 @@ type Plan struct {
 	// Annotates says that Body has the annotation added. RestoresAnnotation says that the caller could see it,
 	// and would have dropped it.
 	Annotates, RestoresAnnotation bool
-	// wishes are those of the live annotation, with what the rules have added.
-	wishes  asked.Entry
+	// entry is the caller's in the live annotation, with what the rules have changed.
+	entry   asked.Entry
 	failure error
 	// examined says that rules have seen the body and all that they read, so that a lack of failure means something.
 	examined bool
@@ -141,8 +143,8 @@ func Make(w *Write, reads Reads) Plan {
 	}
 	p.Original = original
 	if w.MayAnnotate() {
-		p.wishes = w.Subject().Read(reads[w.Workload()].Object)
-		p.ShownBefore, p.ShownAfter = p.wishes.Replicas, p.wishes.Replicas
+		p.entry = w.Subject().Read(reads[w.Workload()].Object)
+		p.ShownBefore, p.ShownAfter = p.entry.Replicas, p.entry.Replicas
 		p.Decision.Viewed = p.Decision.Viewed || p.ShownBefore != 0
 	}
 	edit := w.Body.Against(live)
@@ -166,7 +168,7 @@ func Make(w *Write, reads Reads) Plan {
 // run also encodes the draft, so that a change which cannot be encoded is known to be this rule's.
 func (d *draft) run(r rule, w *Write, reads Reads) (err error) {
 	needs := r.needs(w)
-	askedFor := w.Route.View == policy.ViewAsked || w.notesValues()
+	askedFor := w.Route.View == policy.ViewAsked || w.storesDigests()
 	for _, read := range needs {
 		if reads[read].Forbidden && r.traits().optional && !askedFor {
 			return nil

@@ -79,7 +79,8 @@ func (w *Write) Enforced() bool { return w.Mode() == policy.Enforce }
 func (w *Write) Decide(asked decision.Asked, live int64) decision.Outcome {
 	autoscaler := w.Claim.Autoscaler
 	return decision.Decide(decision.Facts{
-		Asked: asked, Live: live, Zero: w.Route.Zero, ClaimsZero: autoscaler.ClaimsZero, UndoesZero: autoscaler.UndoesZero,
+		Asked: asked, Live: live, Zero: w.Route.Zero,
+		ClaimsZero: autoscaler.ClaimsZero, UndoesZero: autoscaler.UndoesZero,
 	})
 }
 
@@ -107,11 +108,11 @@ func (w *Write) NeedsPath() bool {
 
 // MayAnnotate reports whether a rule may keep the annotation on objects like this one.
 func (w *Write) MayAnnotate() bool {
-	return w.Route.Views(w.Resource.GroupResource()) || w.notesValues() || w.SharesAnnotation
+	return w.Route.Views(w.Resource.GroupResource()) || w.storesDigests() || w.SharesAnnotation
 }
 
-// notesValues is false for a Secret, since a digest of its values could be guessed.
-func (w *Write) notesValues() bool {
+// storesDigests is false for a Secret, since a digest of its values could be guessed.
+func (w *Write) storesDigests() bool {
 	return w.Resource.GroupResource() != schema.GroupResource{Resource: "secrets"} && len(protectedPaths(w.keeps())) > 0
 }
 
@@ -154,11 +155,11 @@ func OwnersOf(object *rewrite.Object) (owners []schema.GroupKind) {
 
 // URLPath returns the API path of an object of the written resource, or of its scale.
 func (w *Write) URLPath(read Read) string {
-	path := kube.Ref{GroupVersionResource: w.Resource.GroupVersionResource, Namespace: w.Namespace, Name: read.Name}.Path()
+	ref := kube.Ref{GroupVersionResource: w.Resource.GroupVersionResource, Namespace: w.Namespace, Name: read.Name}
 	if read.Scale {
-		path += "/scale"
+		return ref.Path() + "/scale"
 	}
-	return path
+	return ref.Path()
 }
 
 // Read names an object of the written resource, or its scale, in the write's namespace.

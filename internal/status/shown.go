@@ -1,7 +1,6 @@
 package status
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // ShownTo returns the workloads of which the caller is shown its own count.
@@ -32,12 +32,17 @@ func RemoveAnnotation(workloads []Workload) string {
 	for _, w := range workloads {
 		resource := schema.GroupResource{Group: w.Group, Resource: w.Resource}.String()
 		resources[resource] = true
-		commands = append(commands, fmt.Sprintf("kubectl annotate %s %s -n %s %s-", resource, w.Name, w.Namespace, asked.Key))
+		commands = append(commands, annotate(resource, w.Name, "-n", w.Namespace))
 	}
 	if len(workloads) == 0 {
 		resources["deployments"] = true
 	} else if len(workloads) <= maxNamed {
 		return strings.Join(commands, " && ")
 	}
-	return fmt.Sprintf("kubectl annotate %s --all -A %s-", strings.Join(slices.Sorted(maps.Keys(resources)), ","), asked.Key)
+	return annotate(strings.Join(slices.Sorted(maps.Keys(resources)), ","), "--all", "-A")
+}
+
+// annotate quotes its arguments, since an operator can edit the record that they may come from.
+func annotate(objects ...string) string {
+	return text.Command(slices.Concat([]string{"kubectl", "annotate"}, objects, []string{asked.Key + "-"})...)
 }

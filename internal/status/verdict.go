@@ -148,7 +148,8 @@ func (p Problem) Blinds(caller string) bool {
 	return !optional && (p.Caller == "" || p.Caller == caller) && slices.Contains(blinding, p.Kind)
 }
 
-// describeView also says how a fixed operator comes to light, since one that is shown its own count looks like a broken one.
+// describeView also says how a fixed operator comes to light.
+// One that is shown its own count looks like a broken one.
 func (s *Status) describeView(shown []Workload) string {
 	evidence := "it was stuck on the replica count of " + titles(shown) + ", so it is shown its own"
 	if s.OperatorImage.Name != "" {

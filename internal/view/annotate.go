@@ -25,7 +25,7 @@ const maxAnnotateTries = 10
 type change func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason)
 
 // annotate makes a change to the caller's entry in the annotation, and reports whether that took a write.
-func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write, change change) (wrote bool, err error) {
+func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write, change change) (bool, error) {
 	if err := v.calls.Acquire(ctx, 1); err != nil {
 		return false, err
 	}
@@ -55,7 +55,9 @@ func read(ctx context.Context, client *kube.Client, w *rule.Write, accept string
 	if err != nil {
 		return nil, err
 	}
-	return rewrite.ParseObject(contentType, rewrite.Resource{GroupVersionResource: w.Resource.GroupVersionResource}, body)
+	resource := w.Resource
+	resource.Scale = false
+	return rewrite.ParseObject(contentType, resource, body)
 }
 
 // store gives this very version of a workload the annotation, or removes it if text is empty.
@@ -103,6 +105,7 @@ func (v *View) reportChange(w *rule.Write, workload *rewrite.Object, before, aft
 		object.Kind = cmp.Or(policy.KindOf(w.Resource.GroupResource()), workload.Text("kind"))
 	}
 	v.options.Reporter.Report(decision.ViewChanged{
-		Shown: decision.Shown{Caller: w.Caller, Object: object, Count: cmp.Or(after, before)}, Started: after != 0, Reason: reason,
+		Shown:   decision.Shown{Caller: w.Caller, Object: object, Count: cmp.Or(after, before)},
+		Started: after != 0, Reason: reason,
 	})
 }

@@ -22,7 +22,8 @@ const (
 )
 
 const (
-	// A controller that requeues makes 11 writes in its first 10 s, before it has backed off far. A resync timer makes 1.
+	// A controller that requeues makes 11 writes in its first 10 s, before it has backed off far.
+	// A resync timer makes 1.
 	fastRepeats = 8
 	fastWithin  = 10 * time.Second
 	// Below shortestBackOff, the gap between two writes is mostly the time that they take.
@@ -108,7 +109,10 @@ func (l *loop) observe(o observation) (starts bool, finding decision.Finding) {
 }
 
 func (o observation) writesBack() bool {
-	return len(o.Plan.WriteBacks) > 0 && (o.left == nil || o.Write.Resource.Scale || o.Write.WritesBack(rule.OwnersOf(o.left)))
+	if o.left == nil || o.Write.Resource.Scale {
+		return len(o.Plan.WriteBacks) > 0 // The owners are not known.
+	}
+	return o.Write.WritesBack(rule.OwnersOf(o.left))
 }
 
 // rounds counts the rounds in a row that have left the same result.

@@ -67,7 +67,8 @@ type viewer struct {
 }
 
 func (x *exchange) key(namespace, name string) key {
-	return key{unique.Make(viewer{x.Caller, x.Resource().GroupVersionResource}), strings.Clone(namespace), strings.Clone(name)}
+	handle := unique.Make(viewer{x.Caller, x.Resource().GroupVersionResource})
+	return key{handle, strings.Clone(namespace), strings.Clone(name)}
 }
 
 // write returns a write by the caller to the workload, for what rules can tell of it.

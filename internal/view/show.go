@@ -145,7 +145,8 @@ func (v *View) parentOfScale(x *exchange, k key) (*rewrite.Object, error) {
 	defer v.calls.Release(1)
 	workload, err := read(ctx, v.clientOf(x), w, onlyMetadata)
 	if err != nil {
-		return nil, fmt.Errorf("reading the workload of a scale: %w; its account needs the permission to get that too", err)
+		return nil, fmt.Errorf("reading the workload of a scale: %w; "+
+			"its account needs the permission to get that too", err)
 	}
 	return workload, nil
 }
@@ -158,7 +159,8 @@ func (v *View) reportUnshown(x *exchange, err error) {
 	subject := x.Resource().GroupResource().String() + " for " + rule.Who(x.Caller)
 	v.options.Reporter.Report(decision.Problem{
 		Kind: decision.ViewFailed, Subject: subject, Caller: new(x.Caller),
-		Message: fmt.Sprintf("a reply with %s could not be shown as asked, so it showed the live spec.replicas: %v", subject, err),
+		Message: fmt.Sprintf("a reply with %s could not be shown as asked, so it showed the live spec.replicas: %v",
+			subject, err),
 	})
 }
 

@@ -16,21 +16,23 @@ func (o observation) stuck(keptCount bool) decision.Problem {
 	advise := func(advice, setting string) decision.Problem { return stuck(w, o.Plan, advice, setting) }
 	switch {
 	case len(d.KeptFields) > 0 && (!keptCount || w.MayShow()):
-		return advise("Set the operator to ask for the kept value or to leave the field out, or take the field out of the keep rule", "")
+		return advise("Set the operator to ask for the kept value or to leave the field out, "+
+			"or take the field out of the keep rule", "")
 	case !keptCount:
-		return advise("Take managers out of the keep rule, or name the resource in viewResources, which hides the annotation", "")
+		return advise("Take managers out of the keep rule, "+
+			"or name the resource in viewResources, which hides the annotation", "")
 	case !d.Asked.Stated:
 		return advise("It states no count that it could be shown, so set the operator to state one", "")
 	case d.Asked.Value == 0 && w.Route.Zero == policy.ZeroAutoscaler:
-		return advise("Let it scale to 0", "zero: "+string(policy.ZeroAuto))
+		return advise("Let it scale to 0", "zero: auto")
 	case d.Asked.Value == 0:
-		return advise("If it is to scale to 0 even though the autoscaler will undo that, let it", "zero: "+string(policy.ZeroOperator))
+		return advise("If it is to scale to 0 even though the autoscaler will undo that, let it", "zero: operator")
 	case o.writesBack():
 		return advise("Check that the path of the writeBack rule is the one from which it takes the count", "")
 	case w.Route.View == policy.ViewLive && w.Route.NamesViewResource(w.Resource.GroupResource()):
-		return advise("Show it its own count, and use writeBack if it counts pods itself", "view: "+string(policy.ViewAuto))
+		return advise("Show it its own count, and use writeBack if it counts pods itself", "view: auto")
 	case w.MayShow() && o.Plan.ShownAfter == 0:
-		return advise("It lists as if it had restarted, so the view does not start by itself", "view: "+string(policy.ViewAsked))
+		return advise("It lists as if it had restarted, so the view does not start by itself", "view: asked")
 	}
 	owner := "KIND.GROUP"
 	if o.left != nil {
@@ -38,7 +40,8 @@ func (o observation) stuck(keptCount bool) decision.Problem {
 			owner = kind.String()
 		}
 	}
-	return advise("It may count pods itself, so have writeBack copy the count into its own resource, at the path that has it there",
+	return advise("It may count pods itself, so have writeBack copy the count into its own resource, "+
+		"at the path that has it there",
 		fmt.Sprintf("writeBack: [{owner: %s, path: /spec/replicas}]", owner))
 }
 
@@ -56,7 +59,8 @@ func stuck(w *rule.Write, plan rule.Plan, advice, setting string) decision.Probl
 	}
 	return decision.Problem{
 		Kind: decision.Stuck, Subject: w.StuckSubject(), Object: d.Object, Caller: new(w.Caller), Setting: setting,
-		Message: fmt.Sprintf("%s: %s keeps sending writes that differ only in %s. It is looping or stuck, and may not finish a release. %s",
+		Message: fmt.Sprintf("%s: %s keeps sending writes that differ only in %s. "+
+			"It is looping or stuck, and may not finish a release. %s",
 			d.Object, rule.Who(w.Caller), strings.Join(kept, ", and in "), advice),
 	}
 }

@@ -59,9 +59,7 @@ func (v *View) afterWrite(x *exchange) {
 		return
 	}
 
-	// The write has landed, so its annotation must too, even if the caller hangs up.
-	ctx := context.WithoutCancel(x.req.Context())
-	wrote, err := v.annotate(ctx, v.clientOf(x), w, func(_ *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason) {
+	change := func(_ *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason) {
 		if plan.PendingEntry != nil {
 			entry = *plan.PendingEntry
 		}
@@ -72,7 +70,9 @@ func (v *View) afterWrite(x *exchange) {
 			return entry.WithCount(0, ""), decision.CountOmitted
 		}
 		return entry, reasonFor(w, entry.Replicas)
-	})
+	}
+	// The write has landed, so its annotation must too, even if the caller hangs up.
+	wrote, err := v.annotate(context.WithoutCancel(x.req.Context()), v.clientOf(x), w, change)
 	if stops {
 		v.countStop(k)
 	}
@@ -102,7 +102,8 @@ func reasonFor(w *rule.Write, count int64) decision.ViewReason {
 func reportUnannotated(write *Accepted, starts bool, err error) {
 	w, object := write.Write, write.Plan.Decision.Object
 	err = fmt.Errorf("cannot store what %s asked for in the annotation %s: %w; check that its account may get %s, "+
-		"and patch or update them, and that the 256 KiB for annotations have room", rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
+		"and patch or update them, and that the 256 KiB for annotations have room",
+		rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
 	if starts {
 		write.Report(stuck(w, write.Plan, "The guard "+err.Error(), ""))
 	} else {

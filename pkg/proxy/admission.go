@@ -31,7 +31,8 @@ func (p *Proxy) checkAdmission(w *write, plan rule.Plan, stored *rewrite.Object)
 	case plan.Conditional || plan.SetsStart || p.admissionChanges(w, d.Live):
 		p.problems.record(w, rule.Concerning(decision.AdmissionChanged, d.Object, fmt.Errorf(
 			"a write by %s kept %d replicas, and admission then changed the count to %d; "+
-				"have the mutating webhook or policy that sets it leave autoscaled workloads alone", rule.Who(w.Caller), d.Live, count)))
+				"have the mutating webhook or policy that sets it leave autoscaled workloads alone",
+			rule.Who(w.Caller), d.Live, count)))
 	}
 }
 

@@ -77,7 +77,8 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 	}
 }
 
-// doWithout reports whether a refused plan has a change that matters less than the write, and leaves that out of the next.
+// doWithout reports whether a refused plan has a change that matters less than the write,
+// and leaves that out of the next.
 func (w *write) doWithout(refused rule.Plan) bool {
 	switch {
 	case refused.Annotates:

@@ -130,7 +130,8 @@ func (p *Proxy) recheck(ctx context.Context, s *standing) bool {
 		return true
 	}
 	gainsView := w.MayShow() && (!s.write.MayShow() || w.Route.View != s.write.Route.View)
-	if s.Kind == decision.Stuck && (!w.Enforced() || w.stuckOn != nil && (w.Claim == nil || gainsView && *w.stuckOn > 0)) {
+	getsItsCount := w.stuckOn != nil && (w.Claim == nil || gainsView && *w.stuckOn > 0)
+	if s.Kind == decision.Stuck && (!w.Enforced() || getsItsCount) {
 		return true
 	}
 	if s.tokenExpired {

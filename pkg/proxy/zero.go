@@ -117,7 +117,8 @@ func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero correcte
 		p.problems.record(zero.write, zero.decision, Resolved{Kind: decision.Stuck, Subject: w.StuckSubject()})
 	case !kube.Refused(err, http.StatusNotFound):
 		p.problems.record(zero.write, rule.Concerning(decision.RuleFailed, zero.decision.Object, fmt.Errorf(
-			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself", rule.Who(w.Caller), err)))
+			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself",
+			rule.Who(w.Caller), err)))
 	}
 }
 
@@ -141,13 +142,14 @@ func putZero(ctx context.Context, client *kube.Client, w *rule.Write, call kube.
 // awaitScaledToZero gives an HPA a moment to say that the 0 which a write found is its own.
 func (p *Proxy) awaitScaledToZero(w *write) {
 	const pollEvery = 20 * time.Millisecond
-	// At the timeout, the write is judged by what is known.
-	_ = wait.PollUntilContextTimeout(w.req.Context(), pollEvery, rule.ScaledToZeroWait, true, func(ctx context.Context) (bool, error) {
+	isSettled := func(ctx context.Context) (bool, error) {
 		claim, err := p.tracker.Lookup(ctx, w.Resource.GroupVersionResource, w.Namespace, w.Name)
 		if claim != nil {
 			w.Claim = claim
 		}
 		return !w.ZeroMayBeAutoscalers(), err
-	})
+	}
+	// At the timeout, the write is judged by what is known.
+	_ = wait.PollUntilContextTimeout(w.req.Context(), pollEvery, rule.ScaledToZeroWait, true, isSettled)
 	w.awaitedZero = true
 }

@@ -41,7 +41,8 @@ type Keeper struct {
 	Reporter *report.Reporter
 	// Switch is given the switches in force, whenever they change.
 	Switch func([]policy.Switch)
-	// Loaded is called once the switches and the operator's image are known, or known to be out of reach. It may repeat.
+	// Loaded is called once the switches and the operator's image are known, or known to be out of reach.
+	// It may be called again.
 	Loaded func()
 
 	seen     sighting

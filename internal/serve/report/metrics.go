@@ -55,9 +55,10 @@ func newMetrics(options Options, activeProblems func() []problem, record func() 
 		writes:      counter("replicaguard_writes_total", "Accepted writes that an autoscaler or a rule had a say in, by what became of spec.replicas.", "caller", "mode", "outcome"),
 		corrections: counter("replicaguard_corrections_total", "Writes that were corrected, or in audit mode would have been.", "caller", "mode"),
 		writeBacks:  counter("replicaguard_write_backs_total", "Kept counts that were copied into a workload's owner.", "caller"),
-		viewChanges: counter("replicaguard_view_changes_total", "Starts and stops of showing a caller its own count.", "caller", "change", "reason"),
-		problems:    counter("replicaguard_problems_total", "Times that a problem was seen.", "kind"),
-		events:      counter("replicaguard_event_writes_total", "Writes of Events to the API server.", "result"),
+		viewChanges: counter("replicaguard_view_changes_total", "Starts and stops of showing a caller its own count.",
+			"caller", "change", "reason"),
+		problems: counter("replicaguard_problems_total", "Times that a problem was seen.", "kind"),
+		events:   counter("replicaguard_event_writes_total", "Writes of Events to the API server.", "result"),
 		guardedWrites: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "replicaguard_guarded_write_duration_seconds", Help: "Time until a guarded write is answered, the server's share included.",
 			Buckets: prometheus.DefBuckets,

@@ -4,16 +4,18 @@ import (
 	"fmt"
 
 	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
 func (r *Reporter) viewChanged(f decision.ViewChanged) {
+	who, why := rule.Who(f.Caller), f.Reason.Describe()
 	change, e := "stopped", event{object: f.Object, caller: f.Caller, reason: "ViewStopped"}
-	e.message = fmt.Sprintf("%s is shown the live spec.replicas again, since %s", rule.Who(f.Caller), f.Reason.Describe())
+	e.message = fmt.Sprintf("%s is shown the live spec.replicas again, since %s", who, why)
 	if f.Started {
 		change, e.reason = "started", "ViewStarted"
-		e.message = fmt.Sprintf("%s is now shown its own spec.replicas of %d, since %s", rule.Who(f.Caller), f.Count, f.Reason.Describe())
+		e.message = fmt.Sprintf("%s is now shown its own spec.replicas of %d, since %s", who, f.Count, why)
 	}
 	r.options.Log.Info("view "+change, "caller", f.Caller, "namespace", f.Object.Namespace,
 		"resource", resourceOf(f.Object), "name", f.Object.Name, "shown", f.Count, "reason", f.Reason)
@@ -37,7 +39,8 @@ func addShown(s *status.Status, shown []decision.Shown) {
 		if i, exists := rows[key]; exists {
 			s.Workloads[i].Shown = new(one.Count)
 		} else if len(s.Workloads) < 2*maxWorkloads {
-			s.Workloads = append(s.Workloads, status.Workload{Key: key, Kind: one.Object.Kind, Mode: "enforce", Shown: new(one.Count)})
+			row := status.Workload{Key: key, Kind: one.Object.Kind, Mode: string(policy.Enforce), Shown: new(one.Count)}
+			s.Workloads = append(s.Workloads, row)
 		}
 	}
 }

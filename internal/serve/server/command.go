@@ -1,6 +1,7 @@
 package server
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -28,10 +29,13 @@ func (d deployment) command(setting string) string {
 	case byFlag && !isGateway:
 		return d.withFlag("--view", view)
 	case d.options.PolicyFile == "":
-		file := "{apiVersion: " + policy.APIVersion + ", kind: " + policy.Kind + ", routes: [{" + d.callers() + setting + "}]}"
-		return text.Command("echo", file) + " > replicaguard-policy.yaml && " + d.withFlag("--policy", "replicaguard-policy.yaml")
+		const file = "replicaguard-policy.yaml"
+		const format = "{apiVersion: " + policy.APIVersion + ", kind: " + policy.Kind + ", routes: [{%s%s}]}"
+		content := fmt.Sprintf(format, d.callers(), setting)
+		return text.Command("echo", content) + " > " + file + " && " + d.withFlag("--policy", file)
 	case d.isSidecar:
-		return text.Command("kubectl", "edit", "configmap", strings.TrimSuffix(d.workload.Record().Name, "-record"), "-n", d.workload.Namespace)
+		configMap := strings.TrimSuffix(d.workload.Record().Name, "-record")
+		return text.Command("kubectl", "edit", "configmap", configMap, "-n", d.workload.Namespace)
 	case isGateway:
 		return text.Command("kubectl", "edit", "configmap", d.workload.Name, "-n", d.workload.Namespace)
 	}

@@ -142,7 +142,8 @@ func (s *server) build(options Options, config *rest.Config, listen, admin net.A
 		},
 	})
 	proxyOptions := proxy.Options{
-		Namespaces: options.Namespaces, Policy: s.policy.Load, OperatorImage: s.reporter.OperatorImage, Reporter: s.reporter,
+		Namespaces: options.Namespaces, Policy: s.policy.Load, Reporter: s.reporter,
+		OperatorImage: s.reporter.OperatorImage,
 	}
 	if workload.Name != "" {
 		loaded := make(chan struct{})

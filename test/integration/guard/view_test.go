@@ -49,7 +49,7 @@ func (s *scene) awaitShown(t *testing.T, count int) {
 	eventually(t, func(t *assert.CollectT) { assertShown(t, s.guarded.get(t, s.path(deployment)), count) })
 }
 
-func noteOf(object reply) string { return object.text(asked.Path...) }
+func annotationOf(object reply) string { return object.text(asked.Path...) }
 
 func TestOnlyTheCallerIsShownWhatItAsked(t *testing.T) {
 	s := viewedScene(t)
@@ -57,7 +57,7 @@ func TestOnlyTheCallerIsShownWhatItAsked(t *testing.T) {
 
 	assert.Equal(t, scaled, deployment.countIn(truth))
 	assert.Equal(t, trueCounters, truth.value("status"))
-	assert.JSONEq(t, fmt.Sprintf(`{"by":{%q:{"replicas":2}},"for":"deployments.apps/%s/web"}`, s.account, s.namespace), noteOf(truth))
+	assert.JSONEq(t, fmt.Sprintf(`{"by":{%q:{"replicas":2}},"for":"deployments.apps/%s/web"}`, s.account, s.namespace), annotationOf(truth))
 	assertShown(t, shown, 2)
 	assert.Equal(t, shownCounters, shown.value("status"))
 	assert.Nil(t, shown.value("metadata", "annotations"))
@@ -138,7 +138,7 @@ func TestAWriteThatStatesNoCountCarriesTheNote(t *testing.T) {
 			s.scale(t, deployment, scaled)
 		}
 		reset()
-		require.Empty(t, noteOf(s.direct.must(t, s.path(deployment), write)), "the control: %s", name)
+		require.Empty(t, annotationOf(s.direct.must(t, s.path(deployment), write)), "the control: %s", name)
 		reset()
 		assertShown(t, s.guarded.must(t, s.path(deployment), write), 2, name)
 		assert.Equal(t, scaled, s.count(t, deployment), name)
@@ -210,7 +210,7 @@ func TestAWorkloadThatSomeoneSetTo0IsSeenAndBroughtBack(t *testing.T) {
 
 func TestANoteCountsOnlyOnItsOwnObject(t *testing.T) {
 	s := viewedScene(t)
-	copied := strings.Replace(withMetadata(deployment.original("5"), fmt.Sprintf(`"annotations":{%q:%q}`, asked.Key, noteOf(s.stored(t, deployment)))), `"name":"web"`, `"name":"web2"`, 1)
+	copied := strings.Replace(withMetadata(deployment.original("5"), fmt.Sprintf(`"annotations":{%q:%q}`, asked.Key, annotationOf(s.stored(t, deployment)))), `"name":"web"`, `"name":"web2"`, 1)
 	s.admin.must(t, deployment.collection(s.namespace), post(copied))
 	s.guarded.must(t, hpaKind.collection(s.namespace), post(hpa("web2", "apps/v1", "Deployment", "web2")))
 	assertShown(t, s.guarded.get(t, s.path(deployment)+"2"), scaled)
@@ -233,7 +233,7 @@ func TestOtherWorkloadsAreShownOnlyWhenNamed(t *testing.T) {
 	for _, k := range kinds {
 		s.resetViewed(t, k)
 		assert.Equal(t, s.stored(t, k).body, s.guarded.get(t, s.path(k)).body, k.name)
-		assert.Empty(t, noteOf(s.stored(t, k)), k.name)
+		assert.Empty(t, annotationOf(s.stored(t, k)), k.name)
 	}
 
 	s.startRoute(t, `{view: asked, viewResources: [statefulsets.apps, replicationcontrollers, "*.example.com"]}`)

@@ -139,8 +139,8 @@ func TestWhatNeverStartsTheView(t *testing.T) {
 	running.Wait()
 
 	for name, own := range scenes {
-		assert.Equal(t, name == "the control", noteOf(own.stored(t, deployment)) != "", name)
-		assert.Empty(t, noteOf(own.stored(t, statefulSet)), name)
+		assert.Equal(t, name == "the control", annotationOf(own.stored(t, deployment)) != "", name)
+		assert.Empty(t, annotationOf(own.stored(t, statefulSet)), name)
 	}
 	stuck := s.problems(t, decision.Stuck)
 	assert.Regexp(t, `^statefulsets.apps \S+/web: [^\n]*writeBack: [^\n]*run: echo [^\n]* --policy replicaguard-policy.yaml$`, stuck)
@@ -196,7 +196,7 @@ func TestTheShownCountFollowsButNotASurge(t *testing.T) {
 	assert.Equal(t, scaled, s.count(t, deployment))
 
 	assertShown(t, s.guarded.must(t, s.path(deployment), patch(asMerge, `{"spec":{"replicas":0}}`)), 0)
-	assert.Empty(t, noteOf(s.stored(t, deployment)))
+	assert.Empty(t, annotationOf(s.stored(t, deployment)))
 	s.assertReportedOnce(t, "stopped", decision.ZeroRule)
 }
 
@@ -210,7 +210,7 @@ func TestAnOperatorThatMayNotPatchGetsTheViewAndLosesIt(t *testing.T) {
 	assert.Equal(t, before.value("spec"), s.stored(t, deployment).value("spec"))
 
 	s.annotateMode(t, "pass")
-	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) })
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) })
 	assert.Equal(t, before.value("spec"), s.stored(t, deployment).value("spec"))
 	assert.Empty(t, s.status(t).Problems)
 }

@@ -90,7 +90,7 @@ func TestEachStopReachesACacheAtOnce(t *testing.T) {
 		"someone scales to 0": {func(t *testing.T, s *scene, _ string) { s.scale(t, deployment, 0) }, decision.ZeroRule},
 		"the operator deletes its HPA": {func(t *testing.T, s *scene, _ string) {
 			s.guarded.must(t, s.hpaPath("deployments"), remove)
-			assert.Empty(t, noteOf(s.stored(t, deployment)), "before the reply")
+			assert.Empty(t, annotationOf(s.stored(t, deployment)), "before the reply")
 		}, decision.NoAutoscaler},
 		"a PUT with no count": {func(t *testing.T, s *scene, _ string) {
 			assertShown(t, s.guarded.must(t, s.path(deployment), put(asJSON, deployment.original(""))), scaled)
@@ -194,7 +194,7 @@ func TestAStopWaitsAMinuteForAnAutoscaler(t *testing.T) {
 	replaced.autoscale(t, deployment)
 
 	for _, s := range []*scene{deleted, restarted} {
-		require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) }, 2*time.Minute, 250*time.Millisecond)
+		require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) }, 2*time.Minute, 250*time.Millisecond)
 		assert.Greater(t, time.Since(began), time.Minute)
 		assert.Equal(t, 2, deployment.countIn(s.guarded.must(t, s.path(deployment), put(asJSON, deployment.original("2")))))
 		assert.Equal(t, 2, s.count(t, deployment))
@@ -234,7 +234,7 @@ func TestAnAutoscalersChangeReachesAWorkloadThatIsNotRemembered(t *testing.T) {
 
 	s.admin.must(t, s.hpaPath("deployments")+"/status", scaledToZero(metav1.ConditionFalse))
 
-	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) })
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) })
 	s.assertReportedOnce(t, "stopped", decision.ZeroRule)
 }
 
@@ -259,7 +259,7 @@ func TestAnAutoscalersChangeWaitsForACallerThatComesLater(t *testing.T) {
 	s.autoscale(t, deployment)
 	change(func() { s.annotateMode(t, "pass") })
 	s.guarded.get(t, deployment.collection(s.namespace)+"?watch=1&timeoutSeconds=1&resourceVersion="+s.stored(t, deployment).version())
-	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) })
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) })
 }
 
 func TestAStopThatFailsIsTriedAgain(t *testing.T) {
@@ -286,7 +286,7 @@ func TestAStopThatFailsIsTriedAgain(t *testing.T) {
 	assert.Equal(t, scaled, s.count(t, deployment), "the shown count is not stored meanwhile")
 
 	refusal.Store(0)
-	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) }, 2*time.Minute, 250*time.Millisecond)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) }, 2*time.Minute, 250*time.Millisecond)
 	s.awaitNoProblem(t, decision.ViewFailed)
 }
 
@@ -298,7 +298,7 @@ func TestAGuardWithAnotherPolicyStopsTheViewThreeTimesAMinute(t *testing.T) {
 
 	for range 3 {
 		informer.await(t, scaled)
-		eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, deployment))) })
+		eventually(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) })
 		late.must(t, s.path(deployment), scaleTo(2))
 	}
 	informer.await(t, 2)
@@ -340,7 +340,7 @@ func TestAFixedOperatorShowsAsFixed(t *testing.T) {
 	}
 	restartWith("operator:1")
 	s.earnView(t)
-	assert.Contains(t, noteOf(s.stored(t, deployment)), `"image":"operator:1"`)
+	assert.Contains(t, annotationOf(s.stored(t, deployment)), `"image":"operator:1"`)
 	assert.Contains(t, s.verdictOn(t, s.account).Evidence, "until its image changes")
 	restartWith("operator:1")
 	assert.Equal(t, 2, shown())

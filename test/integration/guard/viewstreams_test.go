@@ -294,7 +294,7 @@ func TestChangingViewResourcesEndsThoseWatches(t *testing.T) {
 	require.Equal(t, watch.Added, nextChange(others).Type)
 
 	assertEnds(`{view: asked}`)
-	eventually(t, func(t *assert.CollectT) { assert.Empty(t, noteOf(s.stored(t, statefulSet))) })
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, statefulSet))) })
 	assertEnds(named)
 
 	s.scale(t, deployment, 6)
