@@ -49,8 +49,8 @@ func (annotation) apply(w *Write, reads Reads, d *draft) error {
 	if !d.entry.Equal(w.Subject().Read(workload)) {
 		next = w.Subject().Text(workload, d.entry, d.edit.Text("metadata", "generateName"))
 	}
-	// A merge patch that needs no change here leaves the annotation alone, and one that needs a change is pinned by it.
-	d.anyVersion = old == "" && next == "" || w.Body.CanStrip() && !w.Body.Declares()
+	// A write that needs no change here leaves any annotation alone, unless it replaces the one that was read.
+	d.anyVersion = old == "" || w.Body.CanStrip() || w.Resource.Scale
 	if w.AnnotationRefused {
 		d.shortfall = errAnnotationRefused
 		return nil
@@ -65,6 +65,7 @@ func (annotation) apply(w *Write, reads Reads, d *draft) error {
 	}
 	if next != "" && !w.Resource.Scale && (next != old || !appliesWithoutAnnotation(w, workload, d.edit)) {
 		d.Annotates = d.edit.EnsureText(next, asked.Path...)
+		d.anyVersion = d.anyVersion && !d.Annotates
 		d.RestoresAnnotation = d.Annotates && next == old && !hidesAnnotation(w, workload)
 	}
 	return nil

@@ -36,7 +36,7 @@ func TestNote(t *testing.T) {
 		"a patch of the same count":   {scene: scene{contentType: asMerge, body: two, autoscaler: anHPA}, want: `{"spec":{}}`},
 		"a patch of another field":    {scene: scene{contentType: asMerge, body: `{"spec":{"paused":true}}`, objects: live(forbidden)}},
 		"a first apply":               {scene: scene{contentType: asApply, body: three, objects: live(liveJSON)}, want: `{"spec":{"replicas":3},` + pinned(3) + `}`},
-		"an apply of a new count":     {scene: scene{contentType: asApply, body: three}, want: `{"spec":{"replicas":3},` + pin + `}`, followUp: 3},
+		"an apply of a new count":     {scene: scene{contentType: asApply, body: three}, followUp: 3},
 		"a scale":                     {scene: scene{contentType: asMerge, body: three, resource: scales}, followUp: 3},
 		"a status asks for no count":  {scene: scene{body: `{"spec":{"replicas":3},"status":{"replicas":5,"readyReplicas":4}}`, status: true}, want: `{"spec":{"replicas":3},"status":{"replicas":5,"readyReplicas":4},` + pinned(2) + `}`},
 		"an invalid count is no wish": {scene: scene{contentType: asMerge, body: `{"spec":{"replicas":-1}}`}},

@@ -105,6 +105,7 @@ func reaching(w *Write) []rule {
 func Reaches(w *Write) bool { return len(reaching(w)) > 0 }
 
 // Needs names what must be read for the write, once each.
+// The live object comes last, since the write may be pinned to it.
 func Needs(w *Write) (reads []Read) {
 	if w.Body == nil {
 		return nil
@@ -115,6 +116,9 @@ func Needs(w *Write) (reads []Read) {
 				reads = append(reads, read)
 			}
 		}
+	}
+	if i := slices.Index(reads, w.Live()); i >= 0 {
+		reads = append(slices.Delete(reads, i, i+1), w.Live())
 	}
 	return reads
 }

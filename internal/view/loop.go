@@ -47,6 +47,8 @@ type observation struct {
 // result is what a write has left. For a count it goes by the spec and the pod counters, since a PUT that drops
 // the Deployment controller's annotation makes a new version each time.
 type result struct {
+	// uid is empty for a create, since a caller may loop by deleting the workload and making it again.
+	uid      string
 	live     int64
 	counters asked.Counters
 	// digest is of the spec, or else of the version that the write found.
@@ -57,7 +59,8 @@ func (o observation) result() result {
 	if o.left == nil || o.left.Value("spec") == nil {
 		return result{digest: maphash.String(hashSeed, o.Plan.Version)}
 	}
-	return result{o.Plan.Decision.Live, asked.ReadCounters(o.left), maphash.Bytes(hashSeed, o.left.Value("spec"))}
+	d := o.Plan.Decision
+	return result{d.Object.UID, d.Live, asked.ReadCounters(o.left), maphash.Bytes(hashSeed, o.left.Value("spec"))}
 }
 
 // loop tells from one caller's writes to one object whether it is stuck on the count, or on a kept field.
@@ -126,7 +129,7 @@ type rounds struct {
 // unless the workload has been scaled or its pods have changed: the caller may be answering that.
 func (r *rounds) add(left result, now, restarted time.Time) (proven bool) {
 	gap := now.Sub(r.at)
-	moved := left.live != r.result.live || left.counters != r.result.counters
+	moved := left.uid != r.result.uid || left.live != r.result.live || left.counters != r.result.counters
 	switch {
 	case moved, r.at.Before(restarted), gap > longestRound, gap >= shortestRound && left != r.result:
 		*r = rounds{result: left, at: now, count: 1}

@@ -85,6 +85,7 @@ func TestWhenTheViewStarts(t *testing.T) {
 		"a slower timer":             {every(21 * time.Minute), nil, never},
 		"one burst":                  {every(100 * time.Millisecond), nil, never},
 		"a new template each time":   {every(5 * time.Second), func(i int, c *corrected) { c.image = i }, never},
+		"another object each time":   {every(5 * time.Second), func(i int, c *corrected) { c.Plan.Decision.Object.UID = fmt.Sprint(i) }, never},
 		"another spec in between":    {every(2 * time.Second), func(i int, c *corrected) { c.image = i % 2 }, 8 * time.Second},
 		"pods that come and go":      {bursts, func(i int, c *corrected) { c.ready = 4 + i%2 }, never},
 		"a rollout, and then a loop": {every(time.Second), func(i int, c *corrected) { c.ready = min(i, 5) }, 13 * time.Second},

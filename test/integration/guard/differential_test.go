@@ -48,7 +48,7 @@ func TestGeneratedWritesFareAsTheyDoDirectly(t *testing.T) {
 					assert.Equal(t, twin.neutral(want.text("message")), s.neutral(got.text("message")), about)
 				}
 				direct, proxied := twin.stored(t, k), s.stored(t, k)
-				assert.Equal(t, k.apartFromCount(direct), k.apartFromCount(proxied), about)
+				assert.Equal(t, k.apartFromCount(direct), k.apartFromView(proxied, write), about)
 				if k.countIn(direct) == 0 {
 					assert.Zero(t, k.countIn(proxied), about)
 					continue

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
@@ -209,8 +210,21 @@ func (s *scene) assertGuards(t *testing.T, k kind, prepare func(), write func() 
 	s.guarded.must(t, s.path(k), write())
 	stored := s.stored(t, k)
 	assert.Equal(t, scaled, k.countIn(stored))
-	assert.Equal(t, k.apartFromCount(control), k.apartFromCount(stored), "the rest of the write must land")
+	assert.Equal(t, k.apartFromCount(control), k.apartFromView(stored, write()), "the rest of the write must land")
 	return stored
+}
+
+// apartFromView is apartFromCount, and also leaves out the annotation that a write to a Deployment's scale earns.
+func (k kind) apartFromView(object reply, write request) map[string]any {
+	content := k.apartFromCount(object)
+	metadata := content["metadata"].(map[string]any)
+	if annotations, _ := metadata["annotations"].(map[string]any); k.name == "Deployment" && strings.HasPrefix(write.path, "/scale") {
+		delete(annotations, asked.Key)
+		if len(annotations) == 0 {
+			delete(metadata, "annotations")
+		}
+	}
+	return content
 }
 
 // apartFromCount returns an object without its count, and without what differs between two lives of it.

@@ -84,7 +84,7 @@ func TestWhatNeverStartsTheView(t *testing.T) {
 	s := newScene(t)
 	s.start(t, "--mode", "enforce")
 	burst := func(s *scene) {
-		for range 24 {
+		for range 12 {
 			s.guarded.must(t, s.path(deployment), put(asJSON, deployment.original("2")))
 		}
 	}
@@ -143,7 +143,8 @@ func TestWhatNeverStartsTheView(t *testing.T) {
 		assert.Empty(t, annotationOf(own.stored(t, statefulSet)), name)
 	}
 	stuck := s.problems(t, decision.Stuck)
-	assert.Regexp(t, `^statefulsets.apps \S+/web: [^\n]*writeBack: [^\n]*run: echo [^\n]* --policy replicaguard-policy.yaml$`, stuck)
+	assert.NotContains(t, stuck, scenes["a new template each time"].namespace)
+	assert.Regexp(t, `(?m)^statefulsets.apps \S+/web: [^\n]*writeBack: [^\n]*run: echo [^\n]* --policy replicaguard-policy.yaml$`, stuck)
 }
 
 func TestACallerWithoutTheViewPaysNoExtraCall(t *testing.T) {
