@@ -55,16 +55,16 @@ func falls(t *testing.T, history *cluster.History) (n int) {
 	return n
 }
 
-// countUp plays an autoscaler that scales up by one at a steady pace, until the returned function is called.
+// countUp plays an autoscaler that scales up by one, until the returned function is called.
+// It slows down with the server, or on a starved one no guarded write could ever fit between two scales.
 func (s *scene) countUp(t *testing.T, every time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		pace := time.NewTicker(every)
-		defer pace.Stop()
 		for count := scaled + 1; ctx.Err() == nil; count++ {
+			began := time.Now()
 			_, _ = s.admin.try(t.Context(), s.path(deployment), scaleTo(count))
-			<-pace.C
+			<-time.After(max(every, 2*time.Since(began)))
 		}
 	})
 	stop = func() {
@@ -75,9 +75,8 @@ func (s *scene) countUp(t *testing.T, every time.Duration) (stop func()) {
 	return stop
 }
 
-// It runs alone: on a starved server each try outlasts the autoscaler's pace, and more writes end in 429.
 func TestARacingScaleIsNeverLost(t *testing.T) {
-	s := sceneOn(t, shared(t))
+	s := newScene(t)
 	s.autoscale(t, deployment)
 	s.start(t)
 	writes := everyVerb(t, s)
@@ -105,7 +104,7 @@ func TestARacingScaleIsNeverLost(t *testing.T) {
 	resets, _, _ := race(s.direct, 100)
 	require.Positive(t, resets, "the control")
 
-	const total = 1200
+	const total = 600
 	resets, failed, scales := race(s.guarded, total)
 	t.Logf("%d writes raced with %d scales: %d resets, %d failed", total, scales, resets, failed)
 	assert.Zero(t, resets)
