@@ -174,11 +174,13 @@ func (d *draft) run(r rule, w *Write, reads Reads) (err error) {
 	needs := r.needs(w)
 	askedFor := w.Route.View == policy.ViewAsked || w.storesDigests()
 	for _, read := range needs {
-		if reads[read].Forbidden && r.traits().optional && !askedFor {
+		switch {
+		case !reads[read].Forbidden:
+		case r.traits().optional && !askedFor:
 			return nil
-		} else if reads[read].Forbidden && read.Scale == w.Resource.Scale {
+		case read.Scale == w.Resource.Scale:
 			return ErrMayNotRead
-		} else if reads[read].Forbidden {
+		default:
 			return fmt.Errorf(`it may read the scale but not the workload; add to a role of its account: {apiGroups: [%q], resources: [%q], verbs: ["get", "patch"]}`, w.Resource.Group, w.Resource.Resource)
 		}
 	}

@@ -20,7 +20,7 @@ func TestManyWatchesOfALargeShownDeployment(t *testing.T) {
 	for range 800 {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 		require.NoError(t, err)
-		resp, err := s.guarded.http.Do(req) //nolint:bodyclose // the goroutine closes it
+		resp, err := s.guarded.http.Do(req)
 		require.NoError(t, err)
 		watching.Go(func() error {
 			defer resp.Body.Close()

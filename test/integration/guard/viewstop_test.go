@@ -242,10 +242,10 @@ func TestAnAutoscalersChangeWaitsForACallerThatComesLater(t *testing.T) {
 	s := shownScene(t)
 	cached := s.guarded.get(t, s.path(deployment))
 	// A guard that has met no caller sees the change, and only then the operator.
-	change := func(make func()) {
+	change := func(autoscaler func()) {
 		s.proxy.Kill()
 		s.start(t, "--mode", "enforce")
-		make()
+		autoscaler()
 		other := s.through(t, s.newAccount(t, fmt.Sprint("other-", s.proxy.PID()), cluster.Rule("*", "*", "*")))
 		eventually(t, func(t *assert.CollectT) {
 			assert.Equal(t, 3, deployment.countIn(other.must(t, s.path(deployment), scaleTo(3).with("dryRun=All"))))
