@@ -12,11 +12,14 @@ import (
 // narrowingFlags mean something wider when they are left out, so an unset shell variable must not pass for that.
 var narrowingFlags = []string{
 	"policy", "service-account", "guard-account", "watch-namespace", "workload", "container",
-	"via", "gateway", "gateway-ca-file", "gateway-ca-configmap", "admin",
+	"gateway", "gateway-ca-file", "admin",
 }
 
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if _, unsets := flag.Annotations[unsettable]; unsets {
+			return
+		}
 		empty, narrows := flag.Value.String() == "", slices.Contains(narrowingFlags, flag.Name)
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			values := list.GetSlice()

@@ -25,9 +25,8 @@ func newInjectCommand() *cobra.Command {
 		Long: `Read an operator's manifests and print them with the sidecar and its RBAC added.
 No cluster is needed, and all else in the input stays as it is.
 
-On manifests that are already injected, --image alone upgrades and keeps the
-settings. With any further setting, the flags given replace the old ones.
-To go from audit mode to enforcing, give --audit=false.`,
+On manifests that are already injected, a flag changes what it names and all
+other settings stay. An empty value unsets a flag, and --reset unsets the rest.`,
 		Example: `  replicaguard inject -f operator.yaml --image registry.example.com/replicaguard:v1 | kubectl apply -f -
   helm template op ./chart -n ops | replicaguard inject -f - -n ops --image REF --policy policy.yaml
   kubectl get deployment op -n ops -o yaml | replicaguard inject -f - --image REF -o patch
@@ -66,7 +65,7 @@ func (f *injectFlags) run(cmd *cobra.Command) error {
 			return err
 		}
 		used = &found
-		options, notes = found.Apply(options, cmd.Flags().Changed)
+		options, notes = found.Apply(options)
 	}
 
 	files, err := readManifests(f.files, cmd.InOrStdin())

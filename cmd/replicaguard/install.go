@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/install"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
@@ -77,61 +79,91 @@ func (f *clusterFlags) connectTo(ctx context.Context, name string) (client *kube
 	return client, id, err
 }
 
+type installFlags struct {
+	rolloutFlags
+	settings   settingFlags
+	skipChecks bool
+	manifests  string
+}
+
 func newInstallCommand() *cobra.Command {
-	var f rolloutFlags
-	var given settingFlags
-	var s install.Settings
+	var f installFlags
 	cmd := &cobra.Command{
-		Use:   "install NAME --image REF",
+		Use:   "install NAME [--image REF]",
 		Short: "Put a guard in front of a running operator, and wait until it works",
 		Long: `Add the sidecar and its RBAC to the operator's Deployment, or to statefulset/NAME
 or daemonset/NAME. This restarts the operator once. It then waits until the
 operator's requests arrive through the guard. After a failure, a timeout or
 Ctrl-C, it puts everything back.
 
-It uses the built-in recipe that fits NAME, unless you give --recipe none.
-Where there is a sidecar, --image alone upgrades it and keeps the settings.
-With any further setting, the flags given replace the old ones.`,
+A first install uses the built-in recipe that fits NAME, unless you give
+--recipe none. After that, a flag changes what it names and all other settings
+stay. An empty value unsets a flag, and --reset unsets the rest. With no flag,
+it brings a lost guard back as it was.`,
 		Example: `  replicaguard install shop-operator -n shop --image registry.example.com/replicaguard:v1
+
+  # Change one setting
+  replicaguard install shop-operator -n shop --policy policy.yaml
 
   # Upgrade every sidecar in the cluster
   replicaguard install --all -A --image registry.example.com/replicaguard:v2`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if s.Options, err = given.read(); err != nil {
-				return err
-			}
-			s.Given, s.Flags, s.NoRecipe = cmd.Flags().Changed, given.words(), given.recipe == noRecipe
-			if f.all && (!s.Options.ImageOnly || s.Given("container")) {
-				return errors.New("--all changes only the image; to change a setting, name one operator")
-			}
-			if err := s.Options.Validate(); err != nil {
-				return err
-			}
-			if s.Given("recipe") && !s.NoRecipe {
-				found, err := recipe.Find(given.recipe)
-				if err != nil {
-					return err
-				}
-				s.Recipe = &found
-			}
-			id, err := f.prepare(cmd, args)
-			if err == nil {
-				err = f.runner.Client.CheckNamespace(cmd.Context(), id.Namespace)
-			}
-			switch {
-			case err != nil:
-				return err
-			case f.all:
-				return f.runner.UpgradeAll(cmd.Context(), id.Namespace, s)
-			}
-			return f.runner.Install(cmd.Context(), id, s)
-		},
+		RunE: f.run,
 	}
-	given.addTo(cmd)
-	cmd.Flags().BoolVar(&s.SkipChecks, "skip-checks", false, "install even if a check fails")
+	f.settings.addTo(cmd)
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&f.settings.options.Into), "into", "", "`where` the sidecar goes: pods, as they are created, "+
+		"or the workload's template (default: where it is, or else pods if possible)")
+	flags.BoolVar(&f.skipChecks, "skip-checks", false, "install even if a check fails")
+	flags.StringVarP(&f.manifests, "output", "o", "", "with --dry-run, print the objects in this `format`: yaml")
+	completeWith(cmd, "into", string(inject.IntoPods), string(inject.IntoTemplate))
+	completeWith(cmd, "output", string(terminal.YAML))
 	f.addTo(cmd, "upgrade every sidecar")
 	return cmd
+}
+
+func (f *installFlags) run(cmd *cobra.Command, args []string) error {
+	request, err := f.request()
+	if err != nil {
+		return err
+	}
+	if f.manifests != "" {
+		f.runner.Manifests = cmd.OutOrStdout()
+	}
+	id, err := f.prepare(cmd, args)
+	if err != nil {
+		return err
+	}
+	if err := f.runner.Client.CheckNamespace(cmd.Context(), id.Namespace); err != nil {
+		return err
+	}
+	if f.all {
+		return f.runner.UpgradeAll(cmd.Context(), id.Namespace, request)
+	}
+	return f.runner.Install(cmd.Context(), id, request)
+}
+
+func (f *installFlags) request() (install.Request, error) {
+	options, err := f.settings.read()
+	request := install.Request{Options: options, NoRecipe: f.settings.recipe == noRecipe, SkipChecks: f.skipChecks}
+	changesSettings := options.Reset || options.Into != "" ||
+		slices.ContainsFunc(options.Named, func(flag string) bool { return flag != "image" })
+	switch {
+	case err != nil:
+		return request, err
+	case f.all && changesSettings:
+		return request, errors.New("--all changes only the image; to change a setting, name one operator")
+	case f.manifests != "" && (f.manifests != string(terminal.YAML) || !f.runner.DryRun || f.all):
+		return request, errors.New("-o prints the objects of one guard; write it as: install NAME --dry-run -o yaml")
+	}
+	if options.Names("recipe") && !request.NoRecipe {
+		found, err := recipe.Find(f.settings.recipe)
+		if err != nil {
+			return request, err
+		}
+		request.Recipe = &found
+	}
+	return request, options.Validate()
 }
 
 func newUninstallCommand() *cobra.Command {
@@ -139,9 +171,9 @@ func newUninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall NAME",
 		Short: "Take an operator's guard out, and leave nothing behind",
-		Long: `Restore the operator's pod template, which restarts it. Then delete the guard's
-RBAC objects, policy and record, however they got there. It warns if the guard
-is still needed.`,
+		Long: `Delete the admission policy or restore the pod template, and restart the operator.
+Then delete the guard's RBAC objects, policy and record, however they got there.
+It warns if the guard is still needed.`,
 		Example: `  replicaguard uninstall shop-operator -n shop
   replicaguard uninstall --all -A --dry-run`,
 		Args:              cobra.MaximumNArgs(1),

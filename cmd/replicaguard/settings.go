@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -19,14 +17,24 @@ type settingFlags struct {
 	set                           *pflag.FlagSet
 }
 
-// With no setting beyond these, a sidecar that is already there keeps its own.
-var upgradeFlags = []string{"image", "container"}
+// unsettable is the annotation of a flag whose empty value returns a setting to its default.
+const unsettable = "unsettable"
+
+// orEmpty lets a flag for a number, a boolean or a map take an empty value, which leaves it zero.
+type orEmpty struct{ pflag.Value }
+
+func (v orEmpty) Set(value string) error {
+	if value == "" {
+		return nil
+	}
+	return v.Value.Set(value)
+}
 
 func (f *settingFlags) addTo(cmd *cobra.Command) {
 	f.set = pflag.NewFlagSet("settings", pflag.ContinueOnError)
 	flags, o := f.set, &f.options
 	flags.SortFlags, cmd.Flags().SortFlags = false, false
-	flags.StringVar(&o.Image, "image", "", "the replicaguard image's `reference`")
+	flags.StringVar(&o.Image, "image", "", "the replicaguard image's `reference`; needed only the first time")
 	flags.StringVar(&f.recipe, "recipe", "", "take defaults for the other flags from a recipe: a `name` that 'replicaguard recipes' lists, or a file")
 	flags.StringVarP(&o.Container, "container", "c", "", "the `name` of the operator's container")
 	flags.StringVar((*string)(&o.Via), "via", "", "the `way` in: in-cluster, kubeconfig or gateway (default in-cluster)")
@@ -39,10 +47,19 @@ func (f *settingFlags) addTo(cmd *cobra.Command) {
 	flags.Int32Var(&o.AdminPort, "admin-port", 0, fmt.Sprintf("the sidecar's `port` for probes and metrics (default %d)", inject.DefaultAdminPort))
 	flags.StringToStringVar(&o.Requests, "requests", nil, "the sidecar's resource `requests` (default cpu=10m,memory=64Mi)")
 	flags.StringToStringVar(&o.Limits, "limits", nil, "the sidecar's resource `limits` (default memory=256Mi)")
-	flags.StringVar(&o.Gateway, "gateway", "", "the shared gateway's `host[:port]`; implies --via gateway (default "+inject.DefaultGateway+")")
+	flags.StringVar(&o.Gateway, "gateway", "", "the shared gateway's `host[:port]`, in place of a sidecar (default "+inject.DefaultGateway+")")
 	flags.StringVar(&f.gatewayCA, "gateway-ca-file", "", "a PEM `file` with the gateway's CA, added as a ConfigMap")
 	flags.StringVar(&o.GatewayCAConfigMap, "gateway-ca-configmap", "", "the `name` of a ConfigMap that has the gateway's CA as ca.crt (default "+inject.DefaultGatewayCAConfigMap+")")
+	for _, name := range []string{"legacy-sidecar", "audit", "port", "admin-port", "requests", "limits"} {
+		flags.Lookup(name).Value = orEmpty{flags.Lookup(name).Value}
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "container" {
+			flag.Annotations = map[string][]string{unsettable: nil}
+		}
+	})
 	cmd.Flags().AddFlagSet(flags)
+	cmd.Flags().BoolVar(&o.Reset, "reset", false, "return the settings that no flag names to their defaults")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("recipe", completeRecipe))
 	completeWith(cmd, "via", string(inject.ViaInCluster), string(inject.ViaKubeconfig), string(inject.ViaGateway))
 	completeWith(cmd, "view", string(policy.ViewAuto), string(policy.ViewLive), string(policy.ViewAsked))
@@ -53,9 +70,10 @@ func (f *settingFlags) addTo(cmd *cobra.Command) {
 // read returns the options, with the files that the flags name.
 func (f *settingFlags) read() (options inject.Options, err error) {
 	options = f.options
-	options.ImageOnly = true
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		options.ImageOnly = options.ImageOnly && (!flag.Changed || slices.Contains(upgradeFlags, flag.Name))
+		if flag.Changed {
+			options.Named = append(options.Named, flag.Name)
+		}
 	})
 	if f.policyFile != "" {
 		if options.Policy, err = readInput(f.policyFile); err != nil {
@@ -68,18 +86,4 @@ func (f *settingFlags) read() (options inject.Options, err error) {
 		}
 	}
 	return options, nil
-}
-
-// words returns the flags that were given, as another command would take them.
-func (f *settingFlags) words() (words []string) {
-	f.set.VisitAll(func(flag *pflag.Flag) {
-		value := flag.Value.String()
-		if kind := flag.Value.Type(); kind == "stringSlice" || kind == "stringToString" {
-			value = strings.Trim(value, "[]")
-		}
-		if flag.Changed && (flag.Name != "recipe" || value != noRecipe) {
-			words = append(words, "--"+flag.Name+"="+value)
-		}
-	})
-	return words
 }

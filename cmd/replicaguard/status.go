@@ -33,8 +33,8 @@ func newStatusCommand() *cobra.Command {
 		Long: `Show what the guards did, and whether each operator still needs one.
 
 It prints one row for each operator: guarded, audit, paused, lost, bypassed or
-stuck. With NAME, --details or a single guard, it adds a row for each workload.
-It asks every replica through a port-forward.`,
+stuck. With NAME, --details or a single guard, it adds a sidecar's settings as
+flags, and a row for each workload. It asks every replica through a port-forward.`,
 		Example: `  # Every sidecar and gateway in the cluster
   replicaguard status -A
 

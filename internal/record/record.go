@@ -103,6 +103,18 @@ func (r *Record) Switch(s policy.Switch, now time.Time) Patch {
 	return patch
 }
 
+// Resume returns the patch that ends a caller's switch, or with an empty caller every switch.
+func (r *Record) Resume(caller string) Patch {
+	patch := Patch{Data: map[string]*string{}}
+	for key := range r.Data {
+		s, isSwitch := r.switchAt(key)
+		if isSwitch && (caller == "" || s.Caller == caller) {
+			patch.Data[key] = nil
+		}
+	}
+	return patch
+}
+
 // Removed returns when a caller was taken off a gateway on purpose, or the zero time.
 func (r *Record) Removed(caller string) time.Time {
 	removed, _ := time.Parse(time.RFC3339, r.Data[removedKey+keyPart(caller)])

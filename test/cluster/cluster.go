@@ -114,6 +114,9 @@ func (c *Cluster) Stop() {
 // AtLeast tells whether the server is Kubernetes 1.minor or later.
 func (c *Cluster) AtLeast(minor uint) bool { return c.version.Minor() >= minor }
 
+// HasAdmissionPolicies tells whether the server has MutatingAdmissionPolicy. The cluster turns it on where it is beta.
+func (c *Cluster) HasAdmissionPolicies() bool { return c.AtLeast(34) }
+
 // Version is the server's version, such as 1.34.3.
 func (c *Cluster) Version() string { return c.version.String() }
 
@@ -213,6 +216,10 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 	gates := c.options.FeatureGates
 	if c.AtLeast(32) {
 		gates = append([]string{"CBORServingAndStorage=true"}, gates...)
+	}
+	if c.HasAdmissionPolicies() && !c.AtLeast(36) {
+		gates = append([]string{"MutatingAdmissionPolicy=true"}, gates...)
+		args = append(args, "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 	}
 	if len(gates) > 0 {
 		args = append(args, "--feature-gates="+strings.Join(gates, ","))

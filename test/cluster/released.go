@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// ReleasedManifests returns what the first release's inject wrote for a way in, with only the
-// namespace and the sidecar's image replaced. The ways are in-cluster, kubeconfig, legacy and gateway.
-func ReleasedManifests(ctx context.Context, way, namespace, image string) (string, error) {
-	manifests, err := readFromCheckout(ctx, "internal/cli/inject/testdata/released/"+way+".yaml")
+// ReleasedManifests returns what an earlier release's inject wrote, with only the namespace and the sidecar's
+// image replaced. A name is COMMIT/FILE, as in 4401406/legacy.
+func ReleasedManifests(ctx context.Context, name, namespace, image string) (string, error) {
+	manifests, err := readFromCheckout(ctx, "internal/cli/inject/testdata/released/"+name+".yaml")
 	return strings.NewReplacer("operator-home", namespace, "example.com/replicaguard:v0", image).Replace(manifests), err
 }
 

@@ -40,5 +40,5 @@ func TestAnOperatorThatBypassesItsSidecarIsReportedWhateverItsArguments(t *testi
 	exit, _, messages := checked(t, check.Failed, "-n", home)
 
 	assert.Equal(t, 2, exit)
-	assert.Contains(t, messages, "no container is pointed at it")
+	assert.Contains(t, messages, "KUBERNETES_SERVICE_HOST is gone from the pod template")
 }

@@ -191,7 +191,7 @@ func TestPatchGuardsAnInstalledOperatorAndItsReverseRestoresIt(t *testing.T) {
 	assert.Equal(t, want, template(), "an upgrade changes the image alone")
 
 	patch(sidecarFlags(t, "--via", "kubeconfig")...)
-	patch("--gateway", "gateway.example")
+	patch("--gateway", "gateway.example", "--reset")
 	patch("--reverse")
 	assert.Equal(t, original, template())
 }

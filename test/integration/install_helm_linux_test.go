@@ -3,7 +3,6 @@ package integration
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -14,53 +13,83 @@ import (
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
-func TestHelmTakesOverFromInstallAndAPlainUpgradeIsReportedAsLost(t *testing.T) {
+// release is a Helm release of the scene's operator.
+type release struct {
+	*liveScene
+	helm, home, chart string
+}
+
+func newRelease(t *testing.T, version string) release {
+	t.Helper()
+	bin, err := cluster.CondaInstall(t.Context(), "helm-"+version, "kubernetes-helm="+version)
+	require.NoError(t, err)
+	r := release{newLiveScene(t, nil), filepath.Join(bin, "helm"), t.TempDir(), t.TempDir()}
+	require.NoError(t, os.Mkdir(filepath.Join(r.chart, "templates"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(r.chart, "Chart.yaml"), []byte("{apiVersion: v2, name: operator, version: 1.0.0}"), 0o600))
+	return r
+}
+
+func (r release) upgrade(manifests string, flags ...string) {
+	r.Helper()
+	_, deployment, _ := strings.Cut(manifests, "---\n")
+	require.NoError(r, os.WriteFile(filepath.Join(r.chart, "templates", "operator.yaml"), []byte(deployment), 0o600))
+	args := append([]string{"upgrade", "--install", "shop", r.chart, "-n", r.namespace, "--kubeconfig", shared(r).Kubeconfig}, flags...)
+	result := runCommand(r, helmCommandOf(r, r.helm, r.home, args...))
+	require.Zero(r, result.exit, result.stderr)
+}
+
+func TestAGuardLastsThroughHelmUpgrades(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{"3.19.0", "4.2.0"} {
-		t.Run(version, func(t *testing.T) {
+	type variant struct{ into, helm, token string }
+	const helm3, helm4, noToken = "3.19.0", "4.2.0", "automountServiceAccountToken: false"
+	variants := map[string]variant{"template": {intoTemplate, helm4, ""}}
+	if shared(t).HasAdmissionPolicies() {
+		variants["pods"], variants["pods with no token"] = variant{intoPods, helm4, ""}, variant{intoPods, helm3, noToken}
+	}
+	for name, v := range variants {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			bin, err := cluster.CondaInstall(t.Context(), "helm-"+version, "kubernetes-helm="+version)
-			require.NoError(t, err)
-			s, home, chart := newLiveScene(t, nil), t.TempDir(), t.TempDir()
-			helm := func(args ...string) {
-				t.Helper()
-				result := runCommand(t, helmCommandOf(t, filepath.Join(bin, "helm"), home, append(args, "-n", s.namespace, "--kubeconfig", shared(t).Kubeconfig)...))
-				require.Zero(t, result.exit, result.stderr)
+			r := newRelease(t, v.helm)
+			withLists := func(level string) string {
+				return operatorManifests(v.token+"\n      volumes: [{name: cache, emptyDir: {}}]",
+					quickOperator+"\n          env: [{name: LEVEL, value: "+level+"}]\n          volumeMounts: [{name: cache, mountPath: /cache}]")
 			}
-			_, deployment, _ := strings.Cut(operatorManifests("", quickOperator), "---\n")
-			require.NoError(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
-			require.NoError(t, os.WriteFile(filepath.Join(chart, "templates", "operator.yaml"), []byte(deployment), 0o600))
-			require.NoError(t, os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: operator, version: 1.0.0}"), 0o600))
-			helm("install", "shop", chart)
-			s.onlyPod()
-			before := s.snapshot()
-
-			policy := savedAs(t, "policy.yaml", routeForAll)
-			output := s.install("--policy", policy, "--limits", "cpu=1,memory=200Mi")
-			assert.Contains(t, output, "Helm release "+s.namespace+"/shop manages deployment/operator, and will undo this")
-			printed := regexp.MustCompile(`Helm ` + version[:1] + `.*:\n(.*)`).FindStringSubmatch(output)
-			require.NotNil(t, printed)
-			if version[0] == '4' {
-				helm("plugin", "install", examples+"helm/replicaguard")
+			noLists := operatorManifests(v.token, quickOperator)
+			forceReplace := []string{"--force"}
+			if v.helm == helm4 {
+				forceReplace = []string{"--force-replace", "--server-side=false"}
 			}
-			installed, upgrade := s.snapshot(), append([]string{"upgrade", "shop", chart}, strings.Fields(printed[1])...)
-			helm(upgrade...)
-			assert.Equal(t, installed, s.snapshot(), "the takeover restarts nothing")
+			if v.token == noToken {
+				// With no token the operator cannot start by itself.
+				r.upgrade(strings.Replace(withLists("info"), noToken, "", 1))
+			} else {
+				r.upgrade(withLists("info"))
+			}
+			r.onlyPod()
+			output := r.install("--into", v.into)
+			assert.Equal(t, v.into == intoTemplate, strings.Contains(output, "survives ordinary upgrades"))
 
-			require.NoError(t, os.WriteFile(policy, []byte(strings.Replace(routeForAll, "operator", "auto", 1)), 0o600))
-			helm(append(upgrade, "--post-renderer-args=--image="+nextGuardImage)...)
-			assert.Regexp(t, "(?s)zero: auto.*"+nextGuardImage, strings.Join(s.snapshot(), "\n"))
-			assert.False(t, s.resets())
-			assert.Contains(t, s.exits(0, "uninstall", "operator", "--dry-run"), "the guard came from Helm release")
-
-			helm("upgrade", "shop", chart)
-			assert.True(t, s.resets())
-			assert.Equal(t, guards.Lost, s.row().State)
-			assert.Contains(t, s.exits(2, "check"), "Helm release "+s.namespace+"/shop may have removed it")
-			s.exits(0, "status")
-
-			s.exits(0, "uninstall", "operator")
-			assert.Equal(t, before, s.snapshot())
+			for _, step := range []struct {
+				name, manifests string
+				flags           []string
+				breaksTemplate  bool
+			}{
+				{"a plain upgrade", withLists("debug"), nil, false},
+				{"no lists", noLists, nil, false},
+				{"a renamed container", strings.Replace(noLists, "name: manager", "name: renamed", 1), nil, true},
+				{"a forced replace", withLists("info"), forceReplace, true},
+			} {
+				r.upgrade(step.manifests, step.flags...)
+				if step.breaksTemplate && v.into == intoTemplate {
+					r.onlyPod()
+					row := r.row()
+					assert.Equal(t, guards.Lost, row.State, step.name)
+					assert.Contains(t, row.Cause, "Helm release "+r.namespace+"/shop may have removed it")
+					r.exits(0, "install", "operator")
+				}
+				assert.False(t, r.resets(), step.name)
+			}
+			assert.Equal(t, guards.Guarded, r.row().State)
 		})
 	}
 }

@@ -15,34 +15,34 @@ import (
 	"replicaguard.io/replicaguard/test/podrunner"
 )
 
-const routeForAll = "apiVersion: replicaguard.io/v1alpha1\nkind: Policy\nroutes: [{zero: operator}]\n"
-
 func TestInstallEndsAFightInOneRestartAndUninstallLeavesNothing(t *testing.T) {
 	t.Parallel()
-	s := newRunningOperator(t)
-	before := s.snapshot()
-	require.True(t, s.resets(), "the control")
+	eachWay(t, func(t *testing.T, into string) {
+		s := newRunningOperator(t)
+		before := s.snapshot()
+		require.True(t, s.resets(), "the control")
 
-	assert.Contains(t, s.install("--dry-run"), "deployment/operator patched (dry run)")
-	assert.Equal(t, before, s.snapshot())
+		assert.Regexp(t, `deployment/operator (patched|restarted) \(dry run\)`, s.install("--dry-run", "--into", into))
+		assert.Equal(t, before, s.snapshot())
 
-	assert.Contains(t, s.install(), "is guarded: the API server has answered")
-	assert.False(t, s.resets())
-	assert.Equal(t, 2, s.starts())
-	assert.Equal(t, guards.Guarded, s.row().State)
-	s.exits(0, "check")
+		assert.Contains(t, s.install("--into", into), "is guarded: the API server has answered")
+		assert.False(t, s.resets())
+		assert.Equal(t, 2, s.starts())
+		assert.Equal(t, guards.Guarded, s.row().State)
+		s.exits(0, "check")
 
-	installed, generation := s.snapshot(), s.operator().Generation
-	assert.NotRegexp(t, "created|configured|patched", s.install())
-	assert.Equal(t, generation, s.operator().Generation)
+		installed, generation := s.snapshot(), s.operator().Generation
+		assert.NotRegexp(t, "created|configured|patched|restarted", s.exits(0, "install", "operator"))
+		assert.Equal(t, generation, s.operator().Generation)
 
-	assert.Contains(t, s.exits(0, "uninstall", "operator", "--dry-run"), "deleted (dry run)")
-	assert.Equal(t, installed, s.snapshot())
+		assert.Contains(t, s.exits(0, "uninstall", "operator", "--dry-run"), "deleted (dry run)")
+		assert.Equal(t, installed, s.snapshot())
 
-	assert.Contains(t, s.exits(0, "uninstall", "operator"), "warning: the guard is still needed")
-	assert.Equal(t, before, s.snapshot())
-	assert.True(t, s.resets())
-	assert.Contains(t, s.exits(0, "uninstall", "operator"), "nothing to remove")
+		assert.Contains(t, s.exits(0, "uninstall", "operator"), "warning: the guard is still needed")
+		assert.Equal(t, before, s.snapshot())
+		assert.True(t, s.resets())
+		assert.Contains(t, s.exits(0, "uninstall", "operator"), "nothing to remove")
+	})
 }
 
 func TestAnUpgradeKeepsTheSettingsAndTheEvidence(t *testing.T) {
@@ -57,8 +57,11 @@ func TestAnUpgradeKeepsTheSettingsAndTheEvidence(t *testing.T) {
 	row := s.row()
 	assert.Equal(t, guards.Audit, row.State)
 	assert.Equal(t, status.StillNeeded, row.Verdict, "from the write that the old pod saw")
+	s.exits(0, "mode", "operator", "enforce")
+	s.exits(0, "mode", "operator", "resume")
+	assert.Equal(t, guards.Audit, s.row().State)
 
-	s.install("--watch-namespace", s.namespace)
+	s.exits(0, "install", "operator", "--reset", "--watch-namespace", s.namespace)
 	assert.NotRegexp(t, "ClusterRole|zero: operator", strings.Join(s.snapshot(), "\n"), "objects of the old settings")
 	assert.False(t, s.resets())
 }
@@ -76,16 +79,18 @@ func TestInstallRollsBackAnImageThatCannotBePulled(t *testing.T) {
 
 func TestAFailedChangeOfSettingsPutsTheOldOnesBack(t *testing.T) {
 	t.Parallel()
-	s := newRunningOperator(t)
-	s.install("--policy", savedAs(t, "policy.yaml", routeForAll))
-	before := s.snapshot()
-	other := savedAs(t, "policy.yaml", strings.Replace(routeForAll, "operator", "autoscaler", 1))
-	cmd, finish := s.startUntil("does not start", "install", "operator", "--image", missingImage, "--policy", other, "--watch-namespace", s.namespace)
-	require.NotEqual(t, before, s.snapshot())
-	require.NoError(t, cmd.Process.Signal(os.Interrupt))
-	assert.Contains(t, finish(), "error: the install was interrupted")
-	assert.Equal(t, before, s.snapshot())
-	assert.False(t, s.resets())
+	eachWay(t, func(t *testing.T, into string) {
+		s := newRunningOperator(t)
+		s.install("--into", into, "--policy", savedAs(t, "policy.yaml", routeForAll))
+		before := s.snapshot()
+		other := savedAs(t, "policy.yaml", strings.Replace(routeForAll, "operator", "autoscaler", 1))
+		cmd, finish := s.startUntil("does not start", "install", "operator", "--image", missingImage, "--policy", other, "--watch-namespace", s.namespace)
+		require.NotEqual(t, before, s.snapshot())
+		require.NoError(t, cmd.Process.Signal(os.Interrupt))
+		assert.Contains(t, finish(), "error: the install was interrupted")
+		assert.Equal(t, before, s.snapshot())
+		assert.False(t, s.resets())
+	})
 }
 
 func TestAKilledInstallCanBeFinishedOrUndone(t *testing.T) {
@@ -116,7 +121,7 @@ func TestAKilledInstallCanBeFinishedOrUndone(t *testing.T) {
 func TestAFailedUpgradeKeepsAGuardWhoseInstallWasKilledAndThatWorks(t *testing.T) {
 	t.Parallel()
 	s := newRunningOperator(t)
-	cmd, finish := s.startUntil("patched", "install", "operator", "--image", guardImage)
+	cmd, finish := s.startUntil("patched", "install", "operator", "--image", guardImage, "--into", "template")
 	require.NoError(t, cmd.Process.Kill())
 	finish()
 	require.False(t, s.resets())
@@ -133,7 +138,7 @@ func TestAFailedUpgradeKeepsAGuardWhoseInstallWasKilledAndThatWorks(t *testing.T
 func TestAChangeThatIsRevertedIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	s := newRunningOperator(t)
-	s.install()
+	s.install("--into", "template")
 	before, template := s.snapshot(), s.kubectl("get", "deployment", "operator", "-o", "jsonpath={.spec.template}")
 	for want, args := range map[string][]string{
 		"something has undone the change":  {"install", "operator", "--image", nextGuardImage},
@@ -155,7 +160,7 @@ func TestObjectsStayWhilePodsNeedThem(t *testing.T) {
 	before := s.snapshot()
 	s.install("--policy", savedAs(t, "policy.yaml", routeForAll))
 	s.kubectl("rollout", "pause", "deployment/operator")
-	assert.Contains(t, s.install("--audit", "--wait=false"), "the old pods still need configmap/operator-replicaguard")
+	assert.Contains(t, s.install("--policy=", "--audit", "--wait=false"), "the old pods still need configmap/operator-replicaguard")
 	assert.Contains(t, s.exits(0, "uninstall", "operator", "--wait=false"), "objects stay")
 	assert.Contains(t, strings.Join(s.snapshot(), "\n"), "zero: operator")
 
@@ -208,7 +213,8 @@ func TestModeSwitchesWithNoRestartAndSwitchesBack(t *testing.T) {
 
 	require.NoError(t, s.onlyPod().Restart(t.Context(), "replicaguard"))
 	s.awaitState(guards.Paused)
-	s.exits(0, "mode", "operator", "enforce")
+	assert.Contains(t, s.exits(0, "mode", "operator", "resume"), "follows its own settings, confirmed by 1 pod")
+	assert.Equal(t, guards.Guarded, s.row().State)
 	assert.False(t, s.resets())
 
 	s.exits(0, "mode", "operator", "audit", "--for", "4s")
@@ -258,6 +264,15 @@ func TestInstallModeAndUninstallWithAGateway(t *testing.T) {
 	s.exits(0, "mode", "operator", "pass")
 	assert.True(t, s.resets())
 	assert.Equal(t, guards.Paused, rowIn(t, home).State)
+	s.exits(0, "mode", "operator", "resume")
+
+	s.kubectl("patch", "deployment", "operator", "--type=json", "-p",
+		`[{"op":"replace","path":"/spec/template/spec/containers/0/args/0","value":"--in-cluster=false"}]`)
+	before[0] = strings.Replace(before[0], "--in-cluster", "--in-cluster=false", 1)
+	assert.Contains(t, s.exits(0, "install", "operator", "--via", "kubeconfig"), "is guarded")
+	assert.NotContains(t, strings.Join(s.snapshot(), "\n"), "KUBERNETES_SERVICE_HOST")
+	assert.False(t, s.resets())
+	assert.Equal(t, guards.Guarded, rowIn(t, home).State)
 
 	s.exits(0, "uninstall", "operator")
 	assert.Equal(t, before, s.snapshot())

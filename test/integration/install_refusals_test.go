@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -23,7 +21,7 @@ func idleOperator(t *testing.T, manifests string) (namespace string) {
 
 func tracesIn(t *testing.T, namespace string) (traces []string) {
 	t.Helper()
-	names := kubectl(t, shared(t).Kubeconfig, "get", "roles,rolebindings,configmaps,clusterroles,clusterrolebindings", "-n", namespace, "-l", "app.kubernetes.io/part-of=replicaguard", "-o", "name")
+	names := kubectl(t, shared(t).Kubeconfig, "get", guardKinds(t), "-n", namespace, "-l", "app.kubernetes.io/part-of=replicaguard", "-o", "name")
 	for name := range strings.FieldsSeq(names) {
 		if strings.Contains(name, namespace) || strings.HasPrefix(name, "configmap/") {
 			traces = append(traces, name)
@@ -47,10 +45,13 @@ func TestInstallRefusesBeforeItChangesAnything(t *testing.T) {
 		"install operator -A":                    "-A needs --all",
 		"install --all --audit":                  "--all changes only the image",
 		"install operator --timeout 0":           "--timeout must be positive",
+		"install operator --watch-namespace=":    "--watch-namespace is empty",
+		"install operator --into both":           "use pods or template",
+		"install operator -o yaml":               "--dry-run -o yaml",
 		"install absent":                         "there is no deployment/absent",
 		"install job/operator":                   "names no Deployment, StatefulSet or DaemonSet",
 		"install other/deploy/operator":          "drop -n",
-		"install paused":                         "its rollout is paused",
+		"install paused --into template":         "its rollout is paused",
 		"install operator -c absent":             `it has no container "absent"`,
 		"install operator --limits cpu=1m":       "cpu",
 		"install operator --via gateway":         "has no ConfigMap replicaguard-ca",
@@ -59,7 +60,7 @@ func TestInstallRefusesBeforeItChangesAnything(t *testing.T) {
 		"install paused --wait=false --policy " + savedAs(t, "p.yaml", header+"routes: [{serviceAccounts: [a/b]}]"): "a check failed, so nothing was changed",
 		"uninstall absent":           "there is no deployment/absent",
 		"mode operator pass":         "has no guard",
-		"mode operator off":          "enforce, audit or pass",
+		"mode operator off":          "enforce, audit, pass or resume",
 		"mode operator pass --for 0": "--for must be",
 	} {
 		args := append(strings.Fields(line), "-n", namespace)
@@ -97,6 +98,7 @@ webhooks:
 		require.Zero(t, result.exit, result.stderr)
 		return result.stderr + result.stdout
 	}
+	admittedPod(t, namespace, "app=operator")
 	output := dryRun("my-flagger", "-n", namespace)
 	assert.Contains(t, output, "has the strategy Recreate")
 	assert.Contains(t, output, "serves the webhook defaults.example.com")
@@ -104,91 +106,13 @@ webhooks:
 	assert.Contains(t, output, "configmap/my-flagger-replicaguard created")
 	assert.NotContains(t, dryRun("my-flagger", "-n", namespace, "--recipe", "none"), "configmap/my-flagger-replicaguard created")
 
-	kubectl(t, shared(t).Kubeconfig, "label", "deployment", "my-flagger", "-n", namespace, "argocd.argoproj.io/instance=shop")
-	require.Zero(t, runAsAdmin(t, "install", "my-flagger", "-n", namespace, "--image", guardImage, "--wait=false").exit)
-	assert.Contains(t, dryRun("my-flagger", "-n", namespace), "--recipe=flagger", "in the lasting change for an upgrade")
+	require.Zero(t, runAsAdmin(t, "install", "my-flagger", "-n", namespace, "--image", guardImage, "--wait=false", "--recipe", "none").exit)
+	assert.NotContains(t, dryRun("my-flagger", "-n", namespace), "using the recipe", "only a first install picks one")
+	assert.Contains(t, dryRun("my-flagger", "-n", namespace, "--reset"), "using the recipe")
 
-	output = dryRun("operator", "-n", calm)
+	output = dryRun("operator", "-n", calm, "--into", "template")
 	assert.NotContains(t, output, "warning")
 	assert.Equal(t, shared(t).AtLeast(29), strings.Contains(output, "restartPolicy: Always"), "a native sidecar")
-}
-
-func TestInstallPrintsTheLastingChange(t *testing.T) {
-	t.Parallel()
-	for label, want := range map[string][]string{
-		"helm.toolkit.fluxcd.io/name":      {"Flux HelmRelease shop manages", "postRenderers:"},
-		"kustomize.toolkit.fluxcd.io/name": {"Flux Kustomization shop manages", "path: replicaguard-patch.yaml"},
-		"argocd.argoproj.io/instance":      {"Argo CD Application shop manages", "path: replicaguard-patch.yaml"},
-		"olm.owner":                        {"OLM ClusterServiceVersion shop manages", "cannot add a sidecar", "name: KUBERNETES_SERVICE_HOST"},
-	} {
-		namespace := idleOperator(t, operatorManifests("", ""))
-		kubectl(t, shared(t).Kubeconfig, "label", "deployment", "operator", "-n", namespace, label+"=shop")
-		result := runAsAdmin(t, "install", "operator", "-n", namespace, "--image", guardImage, "--audit", "--wait=false")
-		require.Zero(t, result.exit, result.stderr)
-		for _, text := range want {
-			assert.Contains(t, result.stdout, text)
-		}
-		if label != "argocd.argoproj.io/instance" {
-			continue
-		}
-		// The printed commands, as a shell reads them, give what is now live.
-		dir, script := t.TempDir(), "set -e\n"
-		for line := range strings.Lines(result.stdout) {
-			if strings.Contains(line, "replicaguard inject") {
-				script += line
-			}
-		}
-		shell := replicaguardCommand(t)
-		script = "replicaguard() { '" + shell.Path + "' \"$@\"; }; kubectl() { '" + shared(t).Kubectl + "' \"$@\"; }\n" + script
-		sh, err := exec.LookPath("sh")
-		require.NoError(t, err)
-		shell.Path, shell.Args, shell.Dir = sh, []string{"sh", "-c", script}, dir
-		ran := runCommand(t, shell)
-		require.Zero(t, ran.exit, ran.stderr)
-		assert.Contains(t, kubectl(t, shared(t).Kubeconfig, "patch", "deployment", "operator", "-n", namespace, "--dry-run=server", "-o", "yaml",
-			"--patch-file", filepath.Join(dir, "replicaguard-patch.yaml")), "--mode=audit")
-		// As the same field manager, since an old kubectl counts a new entry in managedFields as a difference.
-		diff := runCommand(t, kubectlCommand(t, shared(t).Kubeconfig, "diff", "--server-side", "--field-manager", "replicaguard",
-			"-f", filepath.Join(dir, "replicaguard-resources.yaml")))
-		assert.Zero(t, diff.exit, diff.stdout+diff.stderr)
-	}
-}
-
-func TestUninstallFindsWhatOutlivedItsWorkload(t *testing.T) {
-	t.Parallel()
-	namespace, other := idleOperator(t, operatorManifests("", "")), idleOperator(t, operatorManifests("", ""))
-	for _, namespace := range []string{namespace, other} {
-		require.Zero(t, runAsAdmin(t, "install", "operator", "-n", namespace, "--image", guardImage, "--wait=false").exit)
-	}
-	kubectl(t, shared(t).Kubeconfig, "delete", "deployment", "operator", "-n", namespace)
-	require.NotEmpty(t, tracesIn(t, namespace))
-	result := runAsAdmin(t, "uninstall", "--all", "-n", namespace)
-	require.Zero(t, result.exit, result.stderr)
-	assert.Empty(t, tracesIn(t, namespace))
-	assert.Len(t, tracesIn(t, other), 6)
-}
-
-func TestALostGuardDoesNotComeBackWithOtherSettingsInSilence(t *testing.T) {
-	t.Parallel()
-	namespace := idleOperator(t, operatorManifests("", ""))
-	install := func(flags ...string) string {
-		return runAsAdmin(t, append([]string{"install", "operator", "-n", namespace, "--image", guardImage, "--wait=false"}, flags...)...).stderr
-	}
-	lose := func() { kubectlOn(t, operatorManifests("", ""), "replace", "-n", namespace) }
-	install()
-	lose()
-	assert.Contains(t, install(), "warning: the lost guard's flags went with its sidecar")
-
-	policy := savedAs(t, "p.yaml", "apiVersion: replicaguard.io/v1alpha1\nkind: Policy\nroutes: [{}]")
-	install("--policy", policy)
-	lose()
-	assert.Contains(t, install(), "would discard configmap/operator-replicaguard")
-	assert.NotContains(t, tracesIn(t, namespace), "a pod template")
-
-	tenant := newAccount(t, namespace, "tenant", allRights)
-	assert.Contains(t, runAsAdmin(t, "uninstall", "operator", "--wait=false", "-n", namespace, "--as", tenant.User()).stderr, "you may not list ClusterRoles")
-	require.Zero(t, runAsAdmin(t, "uninstall", "operator", "--wait=false", "-n", namespace).exit)
-	assert.Empty(t, tracesIn(t, namespace))
 }
 
 func TestAUsersOwnConfigMapIsNeverDeleted(t *testing.T) {

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"bufio"
-	"encoding/json"
 	"os/exec"
 	"slices"
 	"strings"
@@ -108,8 +107,8 @@ func (s *liveScene) resets() bool {
 // snapshot is the operator's pod template and every object that came with a guard for this namespace.
 func (s *liveScene) snapshot() []string {
 	s.Helper()
-	objects := s.kubectl("get", "roles,rolebindings,configmaps,clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/part-of=replicaguard", "-o",
-		`jsonpath={range .items[*]}{.metadata.namespace} {.kind} {.metadata.name} {.rules} {.subjects} {.data.policy\.yaml} {.data.installing}{"\f"}{end}`)
+	objects := s.kubectl("get", guardKinds(s), "-l", "app.kubernetes.io/part-of=replicaguard", "-o",
+		`jsonpath={range .items[*]}{.metadata.namespace} {.kind} {.metadata.name} {.rules} {.subjects} {.spec} {.data.policy\.yaml} {.data.installing}{"\f"}{end}`)
 	own := slices.DeleteFunc(strings.Split(objects, "\f"), func(object string) bool { return !strings.Contains(object, s.namespace) })
 	return append(own, s.kubectl("get", "deployments,statefulsets", "--field-selector", "metadata.name=operator", "-o", "jsonpath={.items[*].spec.template}"))
 }
@@ -153,16 +152,6 @@ func (s *liveScene) startUntil(printed string, args ...string) (cmd *exec.Cmd, f
 		require.Error(s, cmd.Wait(), rest)
 		return rest
 	}
-}
-
-// row is what status says of the one operator in a namespace.
-func rowIn(t testing.TB, namespace string) guards.Row {
-	t.Helper()
-	result := runCommand(t, replicaguardCommand(t, "status", "-o", "json", "-n", namespace, "--kubeconfig", shared(t).Kubeconfig))
-	var reports guards.Reports
-	require.NoError(t, json.Unmarshal([]byte(result.stdout), &reports), result.stderr)
-	require.Len(t, reports.Operators, 1)
-	return reports.Operators[0]
 }
 
 func (s *liveScene) row() guards.Row {

@@ -147,15 +147,6 @@ func (s podScenario) assertStaysGuarded(t testing.TB, pod *podrunner.Pod, disrup
 func TestPodWithASidecarStaysGuarded(t *testing.T) {
 	t.Parallel()
 	const inCluster = "args: [--in-cluster]"
-	const ownToken = `automountServiceAccountToken: false
-      volumes:
-        - name: own
-          projected:
-            sources:
-              - serviceAccountToken: {path: token}
-              - configMap: {name: kube-root-ca.crt}
-              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}`
-	const ownMount = "\n          volumeMounts: [{name: own, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]"
 	policy := savedAs(t, "policy.yaml", "apiVersion: replicaguard.io/v1alpha1\nkind: Policy\nroutes: [{serviceAccounts: ['*/operator']}]\n")
 
 	for name, test := range map[string]struct {
@@ -167,7 +158,7 @@ func TestPodWithASidecarStaysGuarded(t *testing.T) {
 		"kubeconfig":        {operatorManifests("automountServiceAccountToken: false", ""), []string{"--via", "kubeconfig"}},
 		"legacy kubeconfig": {operatorManifests("", ""), []string{"--via", "kubeconfig", "--legacy-sidecar", "--port", "7001", "--admin-port", "7002"}},
 		"fixed TLS name":    {operatorManifests("", "args: [--in-cluster, --tls-name=kubernetes.default.svc]"), []string{"--via", "in-cluster"}},
-		"own token volume":  {operatorManifests(ownToken, inCluster+ownMount), nil},
+		"own token volume":  {operatorManifests(ownTokenVolume, inCluster+"\n          "+ownTokenMount), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -209,7 +200,7 @@ func TestPodThatIsNotGuardedResetsTheCount(t *testing.T) {
 // released is what the first release's inject wrote, moved to the scenario's namespace and given today's image.
 func (s podScenario) released(t testing.TB, way string) string {
 	t.Helper()
-	manifests, err := cluster.ReleasedManifests(t.Context(), way, s.namespace, guardImage)
+	manifests, err := cluster.ReleasedManifests(t.Context(), "4401406/"+way, s.namespace, guardImage)
 	require.NoError(t, err)
 	return manifests
 }
@@ -258,7 +249,7 @@ func TestPodOfTheFirstReleaseRunsWithTodaysImage(t *testing.T) {
 	}
 }
 
-func TestPodOfTheFirstReleaseIsMendedByASecondInject(t *testing.T) {
+func TestPodOfTheFirstReleaseIsUpgradedByASecondInject(t *testing.T) {
 	t.Parallel()
 	for _, way := range releasedWays(t) {
 		t.Run(way, func(t *testing.T) {

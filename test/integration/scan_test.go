@@ -28,7 +28,7 @@ import (
 )
 
 // runAsAdmin runs a command of replicaguard against the shared cluster.
-func runAsAdmin(t *testing.T, args ...string) commandResult {
+func runAsAdmin(t testing.TB, args ...string) commandResult {
 	t.Helper()
 	return runCommand(t, replicaguardCommand(t, append(args, "--kubeconfig", shared(t).Kubeconfig)...))
 }
@@ -296,7 +296,7 @@ func TestCommandsNameTheCauseAndTheFixOfAnError(t *testing.T) {
 		"scan -n default --kubeconfig " + admin + " --as nobody": {"scan", "--kubeconfig", admin, "-n", "default", "--as", "nobody"},
 		"--admin needs a port":                                   {"status", "--admin", "no port"},
 		"is no duration":                                         {"scan", "--request-timeout", "soon"},
-		"--watch-namespace is empty":                             {"inject", "-f", "-", "--watch-namespace", ""},
+		"--watch-namespace is empty":                             {"check", "--watch-namespace", ""},
 		"--policy is empty":                                      {"check", "--policy", ""},
 		"--service-account is empty":                             {"serve", "--service-account", ""},
 		`"a.yaml" follows no flag`:                               {"inject", "a.yaml"},

@@ -31,7 +31,8 @@ func TestInjectAddsTheViewAndAnUpgradeKeepsIt(t *testing.T) {
 	turnedOff := inject(viewed, "--view", "auto")
 	assert.Equal(t, plain, turnedOff.stdout)
 	assert.NotContains(t, turnedOff.stderr, "--view")
-	assert.Contains(t, inject(viewed, "--audit").stderr, "was injected with --view asked and now is without")
+	assert.Equal(t, plain, inject(viewed, "--view=").stdout)
+	assert.Contains(t, inject(viewed, "--audit").stdout, "--view=asked")
 	assert.Equal(t, namedOperator("a"), inject(viewed, "--reverse").stdout)
 
 	recipe := savedAs(t, "recipe.yaml", "apiVersion: replicaguard.io/v1alpha1\nkind: Recipe\nname: a\ninject: {view: asked}\n")

@@ -17,7 +17,7 @@ import (
 // released is what the first release's inject wrote, with today's image and the Go operator as user.
 func (s *scenario) released(w way, user int) string {
 	s.Helper()
-	manifests, err := cluster.ReleasedManifests(s.Context(), string(w), s.namespace, node.GuardImage)
+	manifests, err := cluster.ReleasedManifests(s.Context(), "4401406/"+string(w), s.namespace, node.GuardImage)
 	require.NoError(s, err)
 	image := goClient.image(s.T)
 	if w != kubeconfig {

@@ -36,27 +36,33 @@ func (p *Pod) environment(ctx context.Context, c corev1.Container) (map[string]s
 		}
 	}
 	for _, variable := range c.Env {
-		value, err := p.valueOf(ctx, variable, env)
+		value, isSet, err := p.valueOf(ctx, variable, env)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", variable.Name, err)
 		}
-		env[variable.Name] = value
+		if isSet {
+			env[variable.Name] = value
+		}
 	}
 	return env, nil
 }
 
-func (p *Pod) valueOf(ctx context.Context, variable corev1.EnvVar, earlier map[string]string) (string, error) {
+// valueOf reports false for a key that is missing, which leaves the variable as it was.
+func (p *Pod) valueOf(ctx context.Context, variable corev1.EnvVar, earlier map[string]string) (string, bool, error) {
 	switch from := variable.ValueFrom; {
 	case from == nil:
-		return expand(variable.Value, earlier), nil
+		return expand(variable.Value, earlier), true, nil
 	case from.ConfigMapKeyRef != nil:
 		values, err := p.configMap(ctx, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional)
-		return values[from.ConfigMapKeyRef.Key], err
+		value, isSet := values[from.ConfigMapKeyRef.Key]
+		return value, isSet, err
 	case from.SecretKeyRef != nil:
 		values, err := p.secret(ctx, from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
-		return values[from.SecretKeyRef.Key], err
+		value, isSet := values[from.SecretKeyRef.Key]
+		return value, isSet, err
 	default:
-		return p.field(from.FieldRef)
+		value, err := p.field(from.FieldRef)
+		return value, true, err
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
+	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
@@ -157,7 +158,7 @@ func (c *checker) clientsOf(ctx context.Context, hosts []string, p *policy.Polic
 	}
 	seen := map[string]bool{}
 	for _, namespace := range distinct(namespaces) {
-		if _, err := kube.List(ctx, c.client, guards.Pods.In(namespace), "", func(pod *corev1.Pod) {
+		if _, err := kube.List(ctx, c.client, workload.Pods.In(namespace), "", func(pod *corev1.Pod) {
 			who := guards.WorkloadOf(pod) + " in " + pod.Namespace
 			for _, container := range pod.Spec.Containers {
 				if host := hostAmong(container, hosts); host != "" && guards.Alive(pod) && !seen[who] {

@@ -53,11 +53,6 @@ func (c *checker) checkGuard(ctx context.Context, guard *guards.Guard) {
 		c.add(Failed, "flags", err.Error(), "fix the container's arguments")
 		return
 	}
-	isInit := slices.ContainsFunc(replica.Pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == replica.Container.Name })
-	if isInit && replica.Container.RestartPolicy == nil {
-		c.add(Failed, "sidecar", "it is an init container without restartPolicy, which a server before 1.29 drops, so the operator never starts",
-			"inject again with --legacy-sidecar")
-	}
 	var content []byte
 	if plan.PolicyFile != "" {
 		if content, err = c.mountedFile(ctx, replica, plan.PolicyFile); err != nil {

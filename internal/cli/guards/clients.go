@@ -63,7 +63,7 @@ func podsByAccount(ctx context.Context, client *kube.Client, operators []status.
 		}
 	}
 	for namespace, pods := range byNamespace {
-		if _, err := kube.List(ctx, client, Pods.In(namespace), "", func(pod *corev1.Pod) {
+		if _, err := kube.List(ctx, client, workload.Pods.In(namespace), "", func(pod *corev1.Pod) {
 			account := workload.Account(namespace, pod.Spec)
 			switch known, wanted := pods[account]; {
 			case !wanted || !Alive(pod):

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 
+	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
@@ -78,7 +79,7 @@ func useAsConn(stream io.ReadWriter, use func(net.Conn) error) error {
 // upgrade tries WebSocket and then SPDY, as kubectl does: old servers know only SPDY, and many
 // load balancers only WebSocket.
 func (r Replica) upgrade(ctx context.Context, client *kube.Client) (httpstream.Connection, error) {
-	url := client.URL(kube.Call{Path: Pods.In(r.Pod.Namespace).Named(r.Pod.Name).Path() + "/portforward"})
+	url := client.URL(kube.Call{Path: workload.Pods.In(r.Pod.Namespace).Named(r.Pod.Name).Path() + "/portforward"})
 	webSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, client.Config)
 	if err != nil {
 		return nil, err

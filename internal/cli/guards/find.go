@@ -3,12 +3,15 @@ package guards
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/record"
@@ -16,9 +19,6 @@ import (
 
 // adminPortName marks the container of a sidecar and of a gateway alike.
 const adminPortName = "rg-admin"
-
-// Pods is the resource that guards are found in.
-var Pods = kube.Resource("", "v1", "pods")
 
 // Guard is a gateway, or an operator with a sidecar, with all its replicas.
 type Guard struct {
@@ -30,8 +30,13 @@ type Guard struct {
 	Replicas []Replica
 	// Record is nil if it has none that can be read.
 	Record *record.Record
-	// Fault is nil unless its workload or its pods show that it cannot be guarding. A lost guard has no Replicas.
+	// Fault is nil unless its workload or its pods show that it cannot be guarding.
 	Fault *Fault
+	// Settings is nil for a gateway, and for a sidecar whose settings cannot be read back.
+	Settings *inject.Settings
+	// inventory has the objects that came with it, and unguarded the workload's pods that have no guard.
+	inventory installed.Inventory
+	unguarded []*corev1.Pod
 	// account is that of its pods, as NAMESPACE/NAME.
 	account string
 }
@@ -63,38 +68,23 @@ func Find(ctx context.Context, client *kube.Client, namespace, name string) ([]*
 	return slices.DeleteFunc(found.Guards, func(g *Guard) bool { return len(g.Replicas) == 0 }), err
 }
 
-// Search lists the guards of a namespace, or of all if it is empty, by their pods and their records.
+// Search lists the guards of a namespace, or of all if it is empty, by their pods and their objects.
 // A name that is not empty narrows that to one workload or one pod, given as NAME or KIND/NAME.
 func Search(ctx context.Context, client *kube.Client, namespace, name string) (Found, error) {
 	if id, err := record.ParseWorkload(name); err == nil && strings.Count(name, "/") == 1 {
 		name = id.String()
 	}
-	byWorkload := map[[2]string]*Guard{}
-	guardOf := func(namespace, workload string) *Guard {
-		key := [2]string{namespace, workload}
-		if byWorkload[key] == nil {
-			byWorkload[key] = &Guard{Namespace: namespace, Workload: workload}
-		}
-		return byWorkload[key]
-	}
-	if _, err := kube.List(ctx, client, Pods.In(namespace), "", func(pod *corev1.Pod) {
-		if replica, ok := replicaIn(pod); ok && (isNamed(WorkloadOf(pod), name) || isNamed("pod/"+pod.Name, name)) {
-			g := guardOf(pod.Namespace, WorkloadOf(pod))
-			g.Gateway, g.account, g.Replicas = IsGateway(pod.Labels), workload.Account(pod.Namespace, pod.Spec), append(g.Replicas, replica)
-		}
-	}); err != nil {
+	s := search{namespace: namespace, name: name, byWorkload: map[workloadKey]*Guard{}}
+	if err := s.addPods(ctx, client); err != nil {
 		return Found{}, err
 	}
-	var found Found
-	_, found.RecordsErr = kube.List(ctx, client, record.ConfigMaps.In(namespace), record.Label, func(r *record.Record) {
-		id, ok := record.WorkloadOf(r.Namespace, r.Name)
-		if ok && r.DeletionTimestamp == nil && (isNamed(id.String(), name) || byWorkload[[2]string{id.Namespace, id.String()}] != nil) {
-			guardOf(id.Namespace, id.String()).Record = r
-		}
-	})
-	for _, g := range byWorkload {
-		slices.SortStableFunc(g.Replicas, func(a, b Replica) int { return b.Pod.CreationTimestamp.Compare(a.Pod.CreationTimestamp.Time) })
-		if exists := g.examine(ctx, client); exists {
+	found := Found{RecordsErr: errors.Join(s.addRecords(ctx, client), s.addObjects(ctx, client))}
+	for key, g := range s.byWorkload {
+		slices.SortStableFunc(g.Replicas, func(a, b Replica) int {
+			return b.Pod.CreationTimestamp.Compare(a.Pod.CreationTimestamp.Time)
+		})
+		g.unguarded = s.unguarded[key]
+		if g.examine(ctx, client) {
 			found.Guards = append(found.Guards, g)
 		}
 	}
@@ -102,6 +92,85 @@ func Search(ctx context.Context, client *kube.Client, namespace, name string) (F
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Workload, b.Workload))
 	})
 	return found, nil
+}
+
+type workloadKey struct{ namespace, workload string }
+
+// search gathers the traces of each guard.
+type search struct {
+	namespace, name string
+	byWorkload      map[workloadKey]*Guard
+	unguarded       map[workloadKey][]*corev1.Pod
+}
+
+func (s *search) guardOf(key workloadKey) *Guard {
+	if s.byWorkload[key] == nil {
+		s.byWorkload[key] = &Guard{Namespace: key.namespace, Workload: key.workload}
+	}
+	return s.byWorkload[key]
+}
+
+// wanted returns the guard of a workload, or nil if the search is not for it.
+func (s *search) wanted(id record.Workload) *Guard {
+	key := workloadKey{id.Namespace, id.String()}
+	inNamespace := s.namespace == metav1.NamespaceAll || s.namespace == id.Namespace
+	if inNamespace && isNamed(key.workload, s.name) || s.byWorkload[key] != nil {
+		return s.guardOf(key)
+	}
+	return nil
+}
+
+func (s *search) addPods(ctx context.Context, client *kube.Client) error {
+	s.unguarded = map[workloadKey][]*corev1.Pod{}
+	_, err := kube.List(ctx, client, workload.Pods.In(s.namespace), "", func(pod *corev1.Pod) {
+		key := workloadKey{pod.Namespace, WorkloadOf(pod)}
+		replica, isReplica := replicaIn(pod)
+		switch {
+		case isReplica && (isNamed(key.workload, s.name) || isNamed("pod/"+pod.Name, s.name)):
+			g := s.guardOf(key)
+			g.Gateway, g.account = IsGateway(pod.Labels), workload.Account(pod.Namespace, pod.Spec)
+			g.Replicas = append(g.Replicas, replica)
+		case !isReplica && Alive(pod):
+			// These are most pods of a cluster, so only what is read later is kept.
+			brief := &corev1.Pod{}
+			brief.Name = pod.Name
+			metav1.SetMetaDataAnnotation(&brief.ObjectMeta, workload.RestartedAt, pod.Annotations[workload.RestartedAt])
+			s.unguarded[key] = append(s.unguarded[key], brief)
+		}
+	})
+	return err
+}
+
+func (s *search) addRecords(ctx context.Context, client *kube.Client) error {
+	_, err := kube.List(ctx, client, record.ConfigMaps.In(s.namespace), record.Label, func(r *record.Record) {
+		id, isRecord := record.WorkloadOf(r.Namespace, r.Name)
+		if !isRecord || r.DeletionTimestamp != nil {
+			return
+		}
+		if g := s.wanted(id); g != nil {
+			g.Record = r
+		}
+	})
+	return err
+}
+
+func (s *search) addObjects(ctx context.Context, client *kube.Client) error {
+	all, err := installed.List(ctx, client, s.namespace)
+	byGuard := map[*Guard]installed.Objects{}
+	for _, o := range all.Objects {
+		id, isAdded := o.Workload()
+		if !isAdded || o.IsRecord() || o.DeletionTimestamp != nil {
+			continue
+		}
+		if g := s.wanted(id); g != nil {
+			byGuard[g] = append(byGuard[g], o)
+		}
+	}
+	for _, g := range s.byWorkload {
+		g.inventory = all
+		g.inventory.Objects = byGuard[g]
+	}
+	return err
 }
 
 func isNamed(workload, name string) bool {

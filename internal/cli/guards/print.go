@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/status"
@@ -45,12 +46,29 @@ func (rs Reports) PrintSummary(p *terminal.Printer) {
 // Print shows the operators, and then one guard after another.
 func (rs Reports) Print(p *terminal.Printer) {
 	rs.printOperators(p)
+	for _, row := range rs.Operators {
+		row.printSettings(p)
+	}
 	for i, report := range rs.Guards {
 		if i > 0 || len(rs.Operators) > 0 {
 			p.Line("")
 		}
 		printStatus(p, &report.Status, report.title())
 		printOwners(p, report)
+	}
+}
+
+func (r Row) printSettings(p *terminal.Printer) {
+	if r.settings == nil {
+		return
+	}
+	p.Line("")
+	p.Line("Settings of %s in %s: %s", r.Name, r.Namespace, terminal.Command(r.Flags...))
+	if name := r.settings.PolicyConfigMap; name != "" {
+		p.Line("Its %s is in the ConfigMap %s.", inject.PolicyKey, name)
+	}
+	if extras := r.settings.Extras(); len(extras) > 0 {
+		p.Line("Added to its sidecar: %s", strings.Join(extras, " "))
 	}
 }
 

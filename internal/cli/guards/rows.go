@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/kube"
@@ -42,10 +43,16 @@ type Row struct {
 	Version  string         `json:"version,omitempty"`
 	Verdict  status.Verdict `json:"verdict,omitempty"`
 	Evidence string         `json:"evidence,omitempty"`
+	// Flags are a sidecar's settings, as install takes them.
+	Flags    []string `json:"flags,omitempty"`
+	settings *inject.Settings
 }
 
 func (g *Guard) rows(ctx context.Context, client *kube.Client, report Report) []Row {
 	own := Row{Namespace: g.Namespace, Name: strings.TrimPrefix(g.Workload, "deployment/"), Guard: report.Guard, Kind: KindSidecar, Version: report.Version}
+	if g.Settings != nil {
+		own.Flags, own.settings = g.Settings.Flags(), g.Settings
+	}
 	fault := g.Fault
 	if fault == nil && report.Unreachable == len(report.Replicas) {
 		fault = g.silent(report)
@@ -78,7 +85,7 @@ func (g *Guard) row(row Row, o status.Operator, report Report, fault *Fault) Row
 		// A guard knows of no operator before its first request.
 		row.Until, o.Mode = s.Until, cmp.Or(o.Mode, s.Mode)
 	} else if o.Mode == "" && len(g.Replicas) > 0 && slices.Contains(g.Replicas[0].Container.Args, "--mode=audit") {
-		// The first release does not say, nor does any guard before its first request.
+		// A guard does not say before its first request.
 		o.Mode = policy.Audit
 	}
 	stuck := slices.IndexFunc(report.Problems, func(p status.Problem) bool { return p.Kind == string(decision.Stuck) && p.Caller == o.Caller })
@@ -115,7 +122,7 @@ func (g *Guard) Answered(report Report) (n int64) {
 			host = answer.Processes[0].Host
 			n += answer.Processes[0].Answered
 		} else {
-			// The first release says no more.
+			// An image that keeps no record counts only its requests.
 			n += answer.Requests
 		}
 		for _, p := range report.Processes {

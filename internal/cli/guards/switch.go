@@ -55,28 +55,57 @@ func (g *Guard) hasServed(ctx context.Context, client *kube.Client, caller strin
 }
 
 // Switch stores a switch in the guard's record, and returns how many replicas follow it once all that run do.
-func (g *Guard) Switch(ctx context.Context, client *kube.Client, s policy.Switch, now time.Time) (confirmed int, err error) {
+func (g *Guard) Switch(ctx context.Context, client *kube.Client, s policy.Switch, now time.Time) (int, error) {
+	if err := g.checkSwitchable(); err != nil {
+		return 0, err
+	}
+	// A short switch may be over before the wait is.
+	timeout := min(confirmTimeout, s.Until.Sub(now))
+	return g.store(ctx, client, g.Record.Switch(s, now), s, timeout)
+}
+
+// Resume ends the switch of a caller, or with an empty one every switch. It returns as Switch does.
+func (g *Guard) Resume(ctx context.Context, client *kube.Client, caller string, now time.Time) (int, error) {
+	if err := g.checkSwitchable(); err != nil {
+		return 0, err
+	}
+	if _, forAll := policy.SwitchFor(g.Record.Switches(now), ""); forAll && caller != "" {
+		return 0, fmt.Errorf("the whole %s is switched; to end that: %s", g, g.command("mode", "resume"))
+	}
+	return g.store(ctx, client, g.Record.Resume(caller), policy.Switch{Caller: caller}, confirmTimeout)
+}
+
+func (g *Guard) checkSwitchable() error {
 	switch {
-	case g.Fault != nil && g.Fault.State == Lost:
-		return 0, fmt.Errorf("the %s is lost, so there is nothing to switch: %s", g, g.Fault.Cause)
+	case g.Fault != nil && g.Fault.State == Lost && len(g.Replicas) == 0:
+		return fmt.Errorf("the %s is lost, so there is nothing to switch: %s", g, g.Fault.Cause)
 	case g.Record == nil:
 		fix, commands := g.RecordFix()
-		return 0, fmt.Errorf("the %s keeps no record, so its mode cannot be switched; %s\n"+
-			"without a restart, one workload is switched by: kubectl annotate hpa NAME --overwrite replicaguard.io/mode=%s",
-			g, strings.Join(append([]string{fix}, commands...), ": "), s.Mode)
+		return fmt.Errorf("the %s keeps no record, so its mode cannot be switched; %s\n"+
+			"without a restart, one workload is switched by: kubectl annotate hpa NAME --overwrite replicaguard.io/mode=MODE",
+			g, strings.Join(append([]string{fix}, commands...), ": "))
 	}
-	if err := client.Patch(ctx, record.ConfigMaps.In(g.Namespace).Named(g.Record.Name), g.Record.Switch(s, now)); err != nil {
+	return nil
+}
+
+// store patches the record, and waits until each replica that runs follows a switch, or none if that has no mode.
+func (g *Guard) store(
+	ctx context.Context, client *kube.Client, patch record.Patch, want policy.Switch, timeout time.Duration,
+) (int, error) {
+	if err := client.Patch(ctx, record.ConfigMaps.In(g.Namespace).Named(g.Record.Name), patch); err != nil {
 		return 0, err
 	}
 	running := *g
-	running.Replicas = slices.DeleteFunc(slices.Clone(g.Replicas), func(r Replica) bool { return r.Pod.Status.Phase != corev1.PodRunning })
+	running.Replicas = slices.DeleteFunc(slices.Clone(g.Replicas), func(r Replica) bool {
+		return r.Pod.Status.Phase != corev1.PodRunning
+	})
 	var doubt error
-	// A short switch may be over before the wait is.
-	if wait.PollUntilContextTimeout(ctx, confirmEvery, min(confirmTimeout, s.Until.Sub(now)), true, func(context.Context) (bool, error) {
-		doubt = running.ask(ctx, client, status.DefaultPeriod).doubt(s)
+	err := wait.PollUntilContextTimeout(ctx, confirmEvery, timeout, true, func(context.Context) (bool, error) {
+		doubt = running.ask(ctx, client, status.DefaultPeriod).doubt(want)
 		return doubt == nil, nil
-	}) != nil {
-		return 0, fmt.Errorf("the switch is stored in the ConfigMap %s, but not confirmed: %w", g.Record.Name, doubt)
+	})
+	if err != nil {
+		return 0, fmt.Errorf("the change is stored in the ConfigMap %s, but not confirmed: %w", g.Record.Name, doubt)
 	}
 	return len(running.Replicas), nil
 }
@@ -87,7 +116,8 @@ func (r Report) doubt(s policy.Switch) error {
 		return errors.New(r.Problems[len(r.Problems)-1].Message)
 	}
 	for i, answer := range r.answers {
-		switch seen, _ := policy.SwitchFor(answer.Switches, s.Caller); {
+		seen, _ := policy.SwitchFor(answer.Switches, s.Caller)
+		switch {
 		case answer.Record == "":
 			return fmt.Errorf("%s does not read its record; its image may be too old, or its Role may be missing", r.Replicas[i])
 		case seen.Mode != s.Mode || !seen.Until.Equal(s.Until):

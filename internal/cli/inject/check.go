@@ -14,30 +14,37 @@ import (
 	cliworkload "replicaguard.io/replicaguard/internal/cli/workload"
 )
 
-// localPort finds a port of the pod's own in arguments.
-var localPort = regexp.MustCompile(`(?:[=\s](?:0\.0\.0\.0|127\.0\.0\.1|localhost|\[::\])?:|-port[=\s])(\d+)\b`)
+// beforeLocalPort is what comes before a port of the pod's own in arguments.
+const beforeLocalPort = `(?:[=\s](?:0\.0\.0\.0|127\.0\.0\.1|localhost|\[::\])?:|-port[=\s])`
+
+var localPort = regexp.MustCompile(beforeLocalPort + `(\d+)\b`)
 
 // checkPod refuses a pod that the guard would break, or silently fail to guard.
-// The pod holds no injection at this point.
-func (j *job) checkPod(operator string) error {
+// The pod holds no injection at this point. refusals has the same rules for admission.
+func (j *job) checkPod() error {
 	w := j.workload
 	if w.Metadata.Name == "" {
 		return errors.New("it has no metadata.name, and its RBAC objects are named after it: give it one")
 	}
-	if j.Namespace != "" && w.Metadata.Namespace != "" && j.Namespace != w.Metadata.Namespace {
-		return fmt.Errorf("it states another namespace than --namespace %s: drop the flag, or use --watch-namespace to limit what is guarded", j.Namespace)
+	if j.options.Namespace != "" && w.Metadata.Namespace != "" && j.options.Namespace != w.Metadata.Namespace {
+		return fmt.Errorf("it states another namespace than --namespace %s: drop the flag, or use --watch-namespace to limit what is guarded", j.options.Namespace)
 	}
 	for _, v := range w.pod.Spec.Volumes {
 		if slices.Contains(ownVolumes, v.Name) {
 			return fmt.Errorf("it has a volume of its own named %q, a name that replicaguard needs: rename it", v.Name)
 		}
 	}
-	_, c := w.container(operator)
+	_, c := w.container(j.settings.Container)
 	if err := checkOperator(c); err != nil {
 		return fmt.Errorf("container %s %w", c, err)
 	}
-	if j.via() == ViaGateway {
+	if j.settings.UsesGateway() {
 		return j.checkGatewayResolves()
+	}
+	if own := c.ownTokenMount(); own >= 0 {
+		if err := w.checkTokenVolume(c.VolumeMounts[own].Name); err != nil {
+			return err
+		}
 	}
 	return j.checkRoomForSidecar()
 }
@@ -45,7 +52,7 @@ func (j *job) checkPod(operator string) error {
 // checkGatewayResolves refuses a Service's name for a pod that asks its node's DNS, which would cut the operator off.
 func (j *job) checkGatewayResolves() error {
 	spec := j.workload.pod.Spec
-	host, _ := j.gatewayAddress()
+	host, _ := j.settings.gatewayAddress()
 	nodeDNS := spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && cmp.Or(spec.DNSPolicy, corev1.DNSClusterFirst) == corev1.DNSClusterFirst
 	aliased := slices.ContainsFunc(spec.HostAliases, func(alias corev1.HostAlias) bool { return slices.Contains(alias.Hostnames, host) })
 	if nodeDNS && !aliased && strings.Contains(host+".", ".svc.") {
@@ -67,7 +74,13 @@ func (c container) uses(port int32) bool {
 		func(match []string) bool { return match[1] == fmt.Sprint(port) })
 }
 
-func (c container) commandLine() string { return fmt.Sprintln(slices.Concat(c.Command, c.Args)...) }
+func (c container) commandLine() string {
+	var line strings.Builder
+	for _, word := range slices.Concat(c.Command, c.Args) {
+		line.WriteString(string(word) + " ")
+	}
+	return line.String()
+}
 
 func checkOperator(c container) error {
 	for _, variable := range c.Env {
@@ -97,9 +110,9 @@ func (j *job) checkRoomForSidecar() error {
 	switch {
 	case spec.OS.Name == corev1.Windows || spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows):
 		return errors.New("it runs on Windows and the sidecar's image is for Linux: use --via gateway")
-	case j.LegacySidecar && spec.RestartPolicy != "" && spec.RestartPolicy != corev1.RestartPolicyAlways:
+	case j.settings.LegacySidecar && spec.RestartPolicy != "" && spec.RestartPolicy != corev1.RestartPolicyAlways:
 		return errors.New("its pod is meant to finish, and a legacy sidecar would keep it running for ever: drop --legacy-sidecar on Kubernetes 1.29 or later, or use --via gateway")
-	case spec.HostNetwork && (j.Port == 0 || j.AdminPort == 0):
+	case spec.HostNetwork && (j.settings.Port == 0 || j.settings.AdminPort == 0):
 		return errors.New("it uses hostNetwork, so the sidecar's ports open on the node: choose two that are free there with --port and --admin-port")
 	}
 	for _, c := range w.allContainers() {
@@ -112,10 +125,10 @@ func (j *job) checkRoomForSidecar() error {
 			}
 		}
 		switch {
-		case c.uses(j.port()):
-			return fmt.Errorf("container %s already uses port %d: choose another with --port", c, j.port())
-		case c.uses(j.adminPort()):
-			return fmt.Errorf("container %s already uses port %d: choose another with --admin-port", c, j.adminPort())
+		case c.uses(j.settings.port()):
+			return fmt.Errorf("container %s already uses port %d: choose another with --port", c, j.settings.port())
+		case c.uses(j.settings.adminPort()):
+			return fmt.Errorf("container %s already uses port %d: choose another with --admin-port", c, j.settings.adminPort())
 		}
 	}
 	if spec.ShareProcessNamespace || spec.HostPID {

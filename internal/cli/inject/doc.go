@@ -2,5 +2,6 @@
 // manifests, and takes it out again. It needs no cluster.
 //
 // Everything that it adds is known by its name, so an injection carries no
-// record of its own: a second run takes out what it finds and adds it afresh.
+// record of its own: a second run reads the settings back from the pod, takes
+// out what it finds and adds it afresh.
 package inject

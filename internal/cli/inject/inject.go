@@ -1,12 +1,9 @@
 package inject
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
@@ -14,13 +11,14 @@ import (
 
 // job is the part of a Run that concerns one workload.
 type job struct {
-	Options
+	options  Options
 	stream   *manifest.Stream
 	objects  []*manifest.Object
 	workload *workload
+	// current is nil if the workload has no guard yet. settings are those of the guard afterwards.
+	current  *Settings
+	settings Settings
 	notes    []string
-	// upgrades says that the sidecar keeps its settings.
-	upgrades bool
 	// beside is what belongs beside the workload, or with Reverse what did.
 	beside []any
 }
@@ -39,26 +37,17 @@ func (j *job) run() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sidecar, hasSidecar := j.workload.sidecar()
-	sameContainer := j.Container == "" || slices.ContainsFunc(j.workload.pod.Spec.Containers, func(c container) bool {
-		return c.Name == j.Container && c.redirected()
-	})
-	j.upgrades = j.ImageOnly && hasSidecar && sameContainer && !j.Reverse
-
-	switch {
-	case j.Reverse:
+	j.current = cmp.Or(j.options.Current, j.workload.settings())
+	if j.options.Reverse {
 		j.beside, err = j.reverse()
-	case j.upgrades:
-		j.noteAuditStays(sidecar)
-		j.beside, err = j.upgrade(sidecar)
-	default:
+	} else {
 		j.beside, err = j.inject()
 	}
 	if err != nil {
 		return nil, err
 	}
 
-	switch j.Output {
+	switch j.options.Output {
 	case OutputResources:
 		return manifest.Marshal(j.beside...)
 	case OutputPatch:
@@ -70,153 +59,136 @@ func (j *job) run() ([]byte, error) {
 	return nil, nil
 }
 
-// placeResources swaps the objects of an earlier injection for this one's. Other objects move, so it comes after all edits.
+// placeResources swaps the objects of an earlier injection for this one's.
+// Other objects move, so it comes after all edits.
 func (j *job) placeResources() error {
 	objects, err := j.stream.Objects()
 	if err != nil {
 		return err
 	}
-	old, resources := keep(objects, j.workload.owns), j.beside
-	switch {
-	case j.Reverse:
-		resources = nil
-	case j.upgrades && resources == nil:
-		return nil
-	case j.upgrades:
-		old = keep(old, func(o *manifest.Object) bool { return strings.HasSuffix(o.Metadata.Name, ":record") })
+	old := keep(objects, j.workload.owns)
+	if j.options.Reverse {
+		return j.stream.Replace(old, nil, j.workload.Object)
 	}
-	return j.stream.Replace(old, resources, j.workload.Object)
+	old = keep(old, func(o *manifest.Object) bool { return !j.keeps(o) })
+	return j.stream.Replace(old, j.beside, j.workload.Object)
 }
 
-// noteAuditStays is for whoever leaves --audit out in order to enforce.
-func (j *job) noteAuditStays(sidecar container) {
-	if slices.Contains(sidecar.flagValues(modeFlag), "audit") {
-		j.note("%s stays in audit mode, since --image alone keeps every setting; to enforce, give --audit=false with the other flags that you injected with", j.workload)
-	}
-}
-
+// inject is the one path for a first injection, a change of settings and an upgrade: read, change, strip, render.
 func (j *job) inject() ([]any, error) {
-	w := j.workload
-	name, err := w.chooseContainer(j.Container, j.LikelyContainer)
+	if err := j.chooseSettings(); err != nil {
+		return nil, err
+	}
+	if err := j.workload.strip(j.current); err != nil {
+		return nil, err
+	}
+	if err := j.checkPod(); err != nil {
+		return nil, err
+	}
+	j.noteSettings()
+	var err error
+	switch {
+	case j.settings.UsesGateway():
+		err = j.addGateway()
+	case j.settings.Into != IntoPods:
+		err = j.addSidecar()
+	}
 	if err != nil {
 		return nil, err
 	}
-	if old, ok := w.sidecar(); ok {
-		j.noteDropped(old)
-	} else if w.injected() && j.via() != ViaGateway {
-		j.note("%s used a gateway and now gets a sidecar; repeat the --gateway flags to keep the gateway", w)
+	return j.resources()
+}
+
+func (j *job) chooseSettings() error {
+	w := j.workload
+	var current Settings
+	var err error
+	switch {
+	case j.current != nil:
+		current = *j.current
+	case w.injected() && !j.options.Reset:
+		return errors.New("only part of an earlier injection is left in it, so its settings are unknown: " +
+			"give --reset with the flags that it should have")
+	default:
+		err = j.options.checkNothingUnset()
 	}
-	if err := w.strip(); err != nil {
-		return nil, err
+	if err == nil && !j.options.Reset {
+		err = w.checkNoEditIsLost()
 	}
-	if err := j.checkPod(name); err != nil {
-		return nil, err
+	if err != nil {
+		return err
 	}
-	if j.via() == ViaGateway {
-		return j.addGateway(name)
+	j.settings = j.options.applyTo(current, w.configMapName())
+	if err := j.settings.validate(); err != nil {
+		return err
 	}
-	if err := j.addSidecar(name); err != nil {
-		return nil, err
+	j.settings.Container, err = w.chooseContainer(j.options.Container, current.Container, j.options.LikelyContainer)
+	return err
+}
+
+func (j *job) noteSettings() {
+	s := j.settings
+	if s.UsesGateway() && j.options.Image != "" && !j.options.NamesGateway() {
+		j.note("%s keeps using its gateway, so --image has no effect; for a sidecar, add --via in-cluster", j.workload)
 	}
-	if err := w.read(); err != nil {
-		return nil, err
+	if s.Audit && !j.options.Audit {
+		j.note("%s stays in audit mode; to enforce, give --audit=false", j.workload)
 	}
-	if w.serviceAccount() == "default" {
+	if s.Via == ViaKubeconfig {
+		j.note("a client that ignores KUBECONFIG silently bypasses the guard, and one that ignores its tokenFile " +
+			"(fabric8, kr8s, the .NET and JavaScript clients) has no token: drop --via kubeconfig for those, " +
+			"and confirm with 'replicaguard status' that requests arrive")
+	}
+	if !s.UsesGateway() && j.workload.serviceAccount() == "default" {
 		j.note("the pod uses the default service account, so every pod that shares it gains the guard's permissions")
 	}
-	resources, err := j.rbac(j.WatchNamespaces)
-	if err != nil || j.Policy == nil {
-		return resources, err
-	}
-	policy, err := j.policyConfigMap(j.Policy)
-	return append(resources, policy), err
-}
-
-// noteDropped names settings that a run with other flags is about to lose.
-func (j *job) noteDropped(old container) {
-	defaults, _ := Options{}.resources() // They are valid.
-	for _, setting := range []struct {
-		flag     string
-		had, has bool
-	}{
-		{"--policy", len(old.flagValues(policyFlag)) > 0, j.Policy != nil},
-		{"--via kubeconfig", len(old.flagValues("--write-kubeconfig")) > 0, j.via() == ViaKubeconfig},
-		{"--audit", slices.Contains(old.flagValues(modeFlag), "audit"), j.Audit},
-		{"--view live", slices.Contains(old.flagValues(viewFlag), "live"), j.View != ""},
-		{"--view asked", slices.Contains(old.flagValues(viewFlag), "asked"), j.View != ""},
-		{"--watch-namespace", len(old.flagValues(namespaceFlag)) > 0, len(j.WatchNamespaces) > 0},
-		{"--legacy-sidecar", old.RestartPolicy == "", j.LegacySidecar},
-		{"--port", !slices.Contains(old.flagValues("--listen"), Options{}.listenAddress()), j.Port != 0},
-		{"--admin-port", !old.uses(DefaultAdminPort), j.AdminPort != 0},
-		{"--requests", !sameQuantities(old.Resources.Requests, defaults.Requests), len(j.Requests) > 0},
-		{"--limits", !sameQuantities(old.Resources.Limits, defaults.Limits), len(j.Limits) > 0},
-	} {
-		if setting.had && !setting.has {
-			j.note("%s was injected with %s and now is without; repeat the flag to keep it", j.workload, setting.flag)
-		}
-	}
-}
-
-func sameQuantities(stated map[string]any, list corev1.ResourceList) bool {
-	for name, quantity := range list {
-		if stated[string(name)] != quantity.String() {
-			return false
-		}
-	}
-	return len(stated) == len(list)
-}
-
-// upgrade changes the image and mends what an earlier release got wrong. It keeps every setting.
-func (j *job) upgrade(sidecar container) ([]any, error) {
-	w := j.workload
-	for path, c := range w.allContainers() {
-		if w.isOurs(c) && c.Image != j.Image {
-			if err := w.Substitute(path.To("image"), c.Image, j.Image); err != nil {
-				return nil, err
-			}
-		}
-	}
-	gained, err := j.addRecord()
-	if err != nil {
-		return nil, err
-	}
-	if j.Output != OutputResources {
-		return gained, j.mend(sidecar)
-	}
-	if w.mountsOwnConfigMap() {
-		j.note("the policy's ConfigMap %s is not printed, since it does not change; keep the one that you have", w.configMapName())
-	}
-	return j.rbac(sidecar.flagValues(namespaceFlag))
 }
 
 func (j *job) reverse() ([]any, error) {
 	w := j.workload
-	if !w.injected() {
-		if j.Output == OutputPatch || j.Output == OutputResources {
-			return nil, errors.New("replicaguard is not in it, so there is nothing to undo: pass the injected workload, as 'kubectl get -o yaml' prints it")
+	printsApart := j.options.Output == OutputPatch || j.options.Output == OutputResources
+	if !w.injected() && j.current == nil {
+		if printsApart {
+			return nil, errors.New("replicaguard is not in it, so there is nothing to undo: " +
+				"pass the injected workload, as 'kubectl get -o yaml' prints it")
 		}
 		j.note("replicaguard is not in %s; it is unchanged", w)
 		return nil, nil
 	}
+	if j.current == nil {
+		return nil, w.strip(nil)
+	}
 
-	// The input may be the live workload alone, so its pod tells what was made.
+	// The input may be the live workload alone, so its settings tell what was made.
+	j.settings = *j.current
 	var resources []any
-	if sidecar, ok := w.sidecar(); ok && j.Output != "" && j.Output != OutputManifests {
-		var err error
-		if resources, err = j.rbac(sidecar.flagValues(namespaceFlag)); err != nil {
+	if printsApart && !j.settings.UsesGateway() {
+		rbac, err := j.rbac()
+		if err != nil {
 			return nil, err
 		}
+		resources = rbac
 	}
-	if w.mountsOwnConfigMap() {
-		resources = append(resources, j.configMap(nil))
+	if j.settings.UsesGateway() && j.settings.Via == ViaKubeconfig {
+		resources = append(resources, j.configMap(kubeconfigMapName(w.in("")), nil))
 	}
-	// The sidecar made it, and one that stays behind is reported as a lost guard.
-	if home, err := j.homeNamespace(); err == nil && w.keepsRecord() {
-		name := w.in(home).Record().Name
-		resources = append(resources, configMap{header: w.header("v1", "ConfigMap", home, name)})
-		if j.Output != OutputResources {
-			j.note("delete the guard's record too, or it is reported as lost: %s", terminal.Command("kubectl", "delete", "configmap", name, "-n", home, "--ignore-not-found"))
-		}
+	if j.settings.ConfigMap() == w.configMapName() {
+		resources = append(resources, j.configMap(w.configMapName(), nil))
 	}
-	return resources, w.strip()
+	return append(resources, j.recordToDelete()...), w.strip(j.current)
+}
+
+// recordToDelete is made by the sidecar, and one that stays behind is reported as a lost guard.
+func (j *job) recordToDelete() []any {
+	w := j.workload
+	home, err := j.homeNamespace()
+	if err != nil || j.settings.UsesGateway() || w.recordVariables() == nil {
+		return nil
+	}
+	name := w.in(home).Record().Name
+	if j.options.Output != OutputResources {
+		j.note("delete the guard's record too, or it is reported as lost: %s",
+			terminal.Command("kubectl", "delete", "configmap", name, "-n", home, "--ignore-not-found"))
+	}
+	return []any{configMap{header: w.header("v1", "ConfigMap", home, name)}}
 }

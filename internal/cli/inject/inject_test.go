@@ -34,6 +34,8 @@ const (
 	ownMount = "          volumeMounts:\n            - {name: own, mountPath: \"" + serviceAccountDir + "/\"}\n          ports:\n"
 )
 
+var withImage = Options{Settings: Settings{Image: image}}
+
 // sample returns the test operator with each old text replaced by the new one after it.
 func sample(t *testing.T, oldNew ...string) string {
 	t.Helper()
@@ -95,10 +97,11 @@ func everyWay(t *testing.T) map[string]Options {
 	ca, _, err := cert.GenerateSelfSignedCertKey("gateway", nil, nil)
 	require.NoError(t, err)
 	return map[string]Options{
-		"default":    {Image: image},
-		"kubeconfig": {Image: image, Via: ViaKubeconfig, Audit: true},
-		"legacy":     {Image: image, LegacySidecar: true, Policy: []byte(testPolicy), WatchNamespaces: []string{"no", "b"}},
-		"gateway":    {GatewayCA: ca},
+		"default":               {Settings: Settings{Image: image}},
+		"kubeconfig":            {Settings: Settings{Image: image, Via: ViaKubeconfig, Audit: true}},
+		"legacy":                {Settings: Settings{Image: image, LegacySidecar: true, WatchNamespaces: []string{"no", "b"}}, Policy: []byte(testPolicy)},
+		"gateway":               {GatewayCA: ca},
+		"gateway by kubeconfig": {Settings: Settings{Via: ViaKubeconfig, Gateway: "guard.example:8443"}, GatewayCA: ca},
 	}
 }
 
@@ -145,12 +148,12 @@ func TestEveryFormGivesTheSameObjectsAndComesBack(t *testing.T) {
 func TestUTF16IsReadAsPowerShellWritesIt(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample(t))
 	require.NoError(t, err)
-	assert.Equal(t, run(t, sample(t), Options{Image: image}), run(t, wide, Options{Image: image}))
+	assert.Equal(t, run(t, sample(t), withImage), run(t, wide, withImage))
 }
 
 func TestLinesThatEndInCRAlone(t *testing.T) {
 	withCR := strings.NewReplacer("\n", "\r").Replace
-	assert.Equal(t, withCR(run(t, sample(t), Options{Image: image})), run(t, withCR(sample(t)), Options{Image: image}))
+	assert.Equal(t, withCR(run(t, sample(t), withImage)), run(t, withCR(sample(t)), withImage))
 }
 
 // Whatever is accepted can be injected again without change, and taken out.
@@ -160,7 +163,7 @@ func FuzzRun(f *testing.F) {
 	f.Add(seed, true)
 	f.Add([]byte(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "env": []}]}}`), false)
 	f.Fuzz(func(t *testing.T, input []byte, legacy bool) {
-		options := Options{Image: image, Namespace: "ops", LegacySidecar: legacy}
+		options := Options{Settings: Settings{Image: image, LegacySidecar: legacy}, Namespace: "ops"}
 		result, err := Run(input, options)
 		if err != nil {
 			return
@@ -178,43 +181,16 @@ func TestOneWayReplacesAnother(t *testing.T) {
 			injected := run(t, input, first)
 			assert.Equal(t, input, run(t, injected, Options{Reverse: true}), from)
 			for to, second := range ways {
+				second.Reset = true
 				assert.Equal(t, run(t, input, second), run(t, injected, second), "%s to %s", from, to)
 			}
 		}
 	}
 }
 
-func TestUpgradeKeepsTheSettings(t *testing.T) {
-	options := everyWay(t)["legacy"]
-	old := run(t, sample(t), options)
-	options.Image = "example.com/replicaguard:v2"
-	assert.Equal(t, run(t, sample(t), options), run(t, old, Options{Image: options.Image, Container: "manager", ImageOnly: true}))
-
-	result, err := Run([]byte(old), Options{Image: image, LegacySidecar: true})
-	require.NoError(t, err)
-	require.Len(t, result.Notes, 2)
-	assert.Contains(t, result.Notes[0], "was injected with --policy")
-}
-
-func TestEachDroppedSettingGetsANote(t *testing.T) {
-	for want, old := range map[string]Options{
-		"with --port ":       {Port: 7000},
-		"with --admin-port ": {AdminPort: 7000},
-		"with --requests ":   {Requests: map[string]string{"cpu": "1"}},
-		"with --limits ":     {Limits: map[string]string{"cpu": "1"}},
-		"used a gateway":     {Via: ViaGateway},
-	} {
-		old.Image = image
-		result, err := Run([]byte(run(t, sample(t), old)), Options{Image: image})
-		require.NoError(t, err)
-		require.Len(t, result.Notes, 1, want)
-		assert.Contains(t, result.Notes[0], want)
-	}
-}
-
 func TestAConfigMapPrintedApartNamesItsNamespace(t *testing.T) {
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: shop\n")
-	options := Options{Image: image, Namespace: "ops", Policy: []byte(testPolicy)}
+	options := Options{Settings: Settings{Image: image}, Namespace: "ops", Policy: []byte(testPolicy)}
 	guarded := run(t, input, options)
 	options.Output = OutputResources
 	for _, output := range []string{run(t, input, options), run(t, guarded, Options{Reverse: true, Output: OutputResources})} {
@@ -225,7 +201,7 @@ func TestAConfigMapPrintedApartNamesItsNamespace(t *testing.T) {
 
 func TestTwoOperatorsInOneFileStayApart(t *testing.T) {
 	input := sample(t) + strings.ReplaceAll(sample(t), "shop", "bank")
-	shop, bank := Options{Image: image, Workload: "deployment/sh*p"}, Options{Image: image, Workload: "ops/Deployment/bank"}
+	shop, bank := Options{Settings: Settings{Image: image}, Workload: "deployment/sh*p"}, Options{Settings: Settings{Image: image}, Workload: "ops/Deployment/bank"}
 	both := run(t, run(t, input, shop), bank)
 	assert.Equal(t, both, run(t, both, shop))
 	assert.Equal(t, run(t, input, bank), run(t, both, Options{Reverse: true, Workload: "shop"}))
@@ -233,7 +209,7 @@ func TestTwoOperatorsInOneFileStayApart(t *testing.T) {
 
 func TestPolicyBecomesAConfigMap(t *testing.T) {
 	saved := "\uFEFF" + strings.ReplaceAll(testPolicy, "\n", "\r\n")
-	injected := run(t, sample(t), Options{Image: image, Policy: []byte(saved)})
+	injected := run(t, sample(t), Options{Settings: Settings{Image: image}, Policy: []byte(saved)})
 	assert.Equal(t, map[string]string{"policy.yaml": testPolicy}, find[corev1.ConfigMap](t, injected, "ConfigMap").Data)
 	assert.Contains(t, podOf(t, injected).Spec.InitContainers[0].Args, "--policy=/etc/replicaguard/policy.yaml")
 }
@@ -248,7 +224,7 @@ func TestGatewayCAFileNeverLeaksAKey(t *testing.T) {
 func TestSidecarOfARootPodHasItsOwnUser(t *testing.T) {
 	sidecarUser := func(podUser string) *int64 {
 		input := sample(t, "      volumes: []\n", "      securityContext: {runAsUser: "+podUser+"}\n")
-		return podOf(t, run(t, input, Options{Image: image})).Spec.InitContainers[0].SecurityContext.RunAsUser
+		return podOf(t, run(t, input, withImage)).Spec.InitContainers[0].SecurityContext.RunAsUser
 	}
 	assert.Equal(t, new(int64(imageUser)), sidecarUser("0"))
 	assert.Nil(t, sidecarUser("1000"))
@@ -257,8 +233,8 @@ func TestSidecarOfARootPodHasItsOwnUser(t *testing.T) {
 func TestNamespaceComesFromABindingWhereTheChartOmitsIt(t *testing.T) {
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: shop\n") +
 		"---\nkind: RoleBinding\nsubjects: [{kind: ServiceAccount, name: shop, namespace: found}]\n"
-	assert.Contains(t, run(t, input, Options{Image: image, Output: OutputResources}), "namespace: found")
-	assert.Contains(t, run(t, input, Options{Image: image, Output: OutputResources, Namespace: "given"}), "namespace: given")
+	assert.Contains(t, run(t, input, Options{Settings: Settings{Image: image}, Output: OutputResources}), "namespace: found")
+	assert.Contains(t, run(t, input, Options{Settings: Settings{Image: image}, Output: OutputResources, Namespace: "given"}), "namespace: given")
 }
 
 func TestReverseNamesTheResourcesToDelete(t *testing.T) {
@@ -271,7 +247,7 @@ func TestReverseNamesTheResourcesToDelete(t *testing.T) {
 	for way, options := range everyWay(t) {
 		injected := run(t, sample(t), options)
 		want := names(injected)[3:]
-		if options.via() != ViaGateway {
+		if !options.NamesGateway() {
 			want = append(want, "ConfigMap ops shop-replicaguard-record")
 		}
 		assert.Equal(t, want, names(run(t, injected, Options{Reverse: true, Output: OutputResources})), way)

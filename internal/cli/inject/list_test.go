@@ -51,7 +51,7 @@ func manyObjects(t testing.TB, count int) map[string][]byte {
 // Allocations stand in for time, since they do not depend on the machine.
 func TestAListCostsLittleMoreThanItsDocumentsAndGrowsLinearly(t *testing.T) {
 	allocations := func(input []byte) float64 {
-		return testing.AllocsPerRun(1, func() { run(t, string(input), Options{Image: image}) })
+		return testing.AllocsPerRun(1, func() { run(t, string(input), withImage) })
 	}
 	few, many := manyObjects(t, 100), manyObjects(t, 400)
 	for list, documents := range map[string]string{"YAML List": "YAML documents", "JSON List": "JSON objects"} {
@@ -67,7 +67,7 @@ func BenchmarkRun(b *testing.B) {
 		for _, form := range []string{"YAML documents", "YAML List", "JSON objects", "JSON List"} {
 			b.Run(fmt.Sprint(form, "/", count), func(b *testing.B) {
 				for b.Loop() {
-					_, err := Run(inputs[form], Options{Image: image})
+					_, err := Run(inputs[form], withImage)
 					require.NoError(b, err)
 				}
 			})

@@ -2,55 +2,73 @@ package inject
 
 import (
 	"encoding/json"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
+	cliworkload "replicaguard.io/replicaguard/internal/cli/workload"
 )
 
-// Change is an injection, an upgrade or a reversal, in the pieces that an API server takes.
+// Change is an injection or a reversal, in the pieces that an API server takes.
 type Change struct {
+	// Settings are the guard's afterwards.
+	Settings Settings
 	// Template is the workload's pod template afterwards.
 	Template json.RawMessage
-	// Objects are the RBAC objects and ConfigMaps that go with it. An upgrade leaves out the policy, which stays as it is.
+	// Objects go with it. A ConfigMap whose file was not given is not among them, and stays as it is.
 	Objects []json.RawMessage
-	// Upgrades says that a sidecar keeps its settings.
-	Upgrades bool
-	Notes    []string
+	Notes   []string
 }
 
 // Live is Run for one workload as the API server has it.
-func Live(workload []byte, options Options) (change Change, err error) {
-	if err := options.Validate(); err != nil {
-		return change, err
-	}
-	stream, err := parse([]manifest.File{{Data: workload}})
+func Live(workload []byte, options Options) (Change, error) {
+	j, err := liveJob(workload, options)
 	if err != nil {
-		return change, err
+		return Change{}, err
 	}
-	jobs, err := planJobs(stream, options)
-	if err != nil {
-		return change, err
-	}
-	j := jobs[0]
 	if _, err := j.run(); err != nil {
-		return change, err
+		return Change{}, err
 	}
-	if sidecar, _ := j.workload.sidecar(); j.upgrades {
-		if j.beside, err = j.rbac(sidecar.flagValues(namespaceFlag)); err != nil {
-			return change, err
-		}
-	}
-	change = Change{Upgrades: j.upgrades, Notes: append(j.notes, PolicyNotes(options.Policy)...)}
+	change := Change{Settings: j.settings, Notes: append(j.notes, PolicyNotes(options.Policy)...)}
 	for _, object := range j.beside {
 		encoded, err := json.Marshal(object)
 		if err != nil {
-			return change, err
+			return Change{}, err
 		}
 		change.Objects = append(change.Objects, encoded)
 	}
-	return change, j.workload.Decode(j.workload.template, &change.Template)
+	err = j.workload.Decode(j.workload.template, &change.Template)
+	return change, err
+}
+
+// SettingsIn reads a guard's settings back from a workload's pod template. It returns nil if that has no guard.
+func SettingsIn(workload []byte) (*Settings, error) {
+	j, err := liveJob(workload, Options{})
+	if err != nil {
+		return nil, err
+	}
+	settings := j.workload.settings()
+	if settings != nil {
+		settings.Into = IntoTemplate
+	}
+	return settings, nil
+}
+
+func liveJob(workload []byte, options Options) (*job, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	stream, err := parse([]manifest.File{{Data: workload}})
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := planJobs(stream, options)
+	if err != nil {
+		return nil, err
+	}
+	return jobs[0], nil
 }
 
 // HasSidecar reports whether an injection has given a pod one.
@@ -62,40 +80,67 @@ func IsInjected(pod corev1.PodSpec) bool { return HasSidecar(pod) || hasVolume(p
 // SameGuard reports whether two pods have a sidecar with the same image and flags, or both use a gateway.
 func SameGuard(a, b corev1.PodSpec) bool {
 	line := func(pod corev1.PodSpec) []string {
-		for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
-			if c.Name == sidecarName {
-				return append([]string{c.Image}, c.Args...)
-			}
-		}
-		return nil
+		c, _ := containerNamed(pod, sidecarName)
+		return append([]string{c.Image}, c.Args...)
 	}
 	return IsInjected(a) == IsInjected(b) && slices.Equal(line(a), line(b))
 }
 
-func hasVolume(pod corev1.PodSpec, name string) bool {
-	return slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == name })
-}
-
-// GatewayHost is empty for options that add a sidecar.
-func (o Options) GatewayHost() string {
-	if host, _ := o.gatewayAddress(); o.via() == ViaGateway {
-		return host
+// MissingPart names what a pod lacks of a whole sidecar, or returns "".
+func MissingPart(pod corev1.PodSpec) string {
+	_, hasSidecar := containerNamed(pod, sidecarName)
+	_, hasPreparer := containerNamed(pod, preparerName)
+	isLegacy := slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == sidecarName })
+	operator := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool {
+		return c.Name != sidecarName &&
+			slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == sharedVolume })
+	})
+	switch {
+	case !hasSidecar:
+		return "the sidecar"
+	case isLegacy && !hasPreparer:
+		return "the sidecar's init container"
+	case operator < 0:
+		return "the operator's mount of the sidecar's files"
+	}
+	c := pod.Containers[operator]
+	viaKubeconfig := mountAt(c, sharedDir) >= 0
+	needed := []string{hostVariable, portVariable}
+	if viaKubeconfig {
+		needed = []string{kubeconfigVariable}
+	}
+	for _, name := range needed {
+		if cliworkload.Variable(c, name) == "" {
+			return "the operator's variable " + name
+		}
+	}
+	if mountAt(c, tokenDir) < 0 && (!viaKubeconfig || mountAt(c, serviceAccountDir) < 0) {
+		return "the operator's mount of its token"
 	}
 	return ""
 }
 
-// SubscriptionConfig is the spec.config with which an OLM Subscription points its operator at a gateway.
-type SubscriptionConfig struct {
-	Env          []corev1.EnvVar      `json:"env"`
-	VolumeMounts []corev1.VolumeMount `json:"volumeMounts"`
-	Volumes      []corev1.Volume      `json:"volumes"`
+// MovesTokenMount reports whether an injection has moved a token mount that the pod states itself.
+func MovesTokenMount(pod corev1.PodSpec) bool {
+	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
+		i := mountAt(c, tokenDir)
+		return c.Name != sidecarName && i >= 0 && c.VolumeMounts[i].Name != tokenVolume
+	})
 }
 
-// ForSubscription returns the config for the options' gateway, whose CA is in the named ConfigMap.
-func (o Options) ForSubscription(caConfigMap string) SubscriptionConfig {
-	return SubscriptionConfig{
-		Env:          serverVariables(o.gatewayAddress()),
-		VolumeMounts: []corev1.VolumeMount{readOnly(gatewayVolume, serviceAccountDir)},
-		Volumes:      []corev1.Volume{serviceAccountVolume(gatewayVolume, caConfigMap)},
+func mountAt(c corev1.Container, dir string) int {
+	return slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == dir })
+}
+
+func containerNamed(pod corev1.PodSpec, name string) (corev1.Container, bool) {
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		if c.Name == name {
+			return c, true
+		}
 	}
+	return corev1.Container{}, false
+}
+
+func hasVolume(pod corev1.PodSpec, name string) bool {
+	return slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == name })
 }

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	cliworkload "replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/record"
 )
 
@@ -26,6 +27,7 @@ const (
 	tokenDir          = ownDir + "/token"
 	keyDir            = ownDir + "/key"
 	sharedDir         = ownDir + "/shared"
+	gatewayDir        = ownDir + "/gateway"
 	kubeconfigFile    = sharedDir + "/kubeconfig"
 	policyDir         = "/etc/replicaguard"
 	// binary is the program's path in the image.
@@ -34,11 +36,26 @@ const (
 	hostVariable       = "KUBERNETES_SERVICE_HOST"
 	portVariable       = "KUBERNETES_SERVICE_PORT"
 	kubeconfigVariable = "KUBECONFIG"
+	gatewayVariable    = cliworkload.GatewayVariable
 
-	policyFlag    = "--policy"
-	modeFlag      = "--mode"
-	viewFlag      = "--view"
-	namespaceFlag = "--namespace"
+	clusterCAConfigMap = "kube-root-ca.crt"
+	caKey              = "ca.crt"
+	kubeconfigKey      = "kubeconfig"
+
+	policyFlag       = "--policy"
+	modeFlag         = "--mode"
+	viewFlag         = "--view"
+	namespaceFlag    = "--namespace"
+	listenFlag       = "--listen"
+	adminListenFlag  = "--admin-listen"
+	tokenFileFlag    = "--client-token-file"
+	shutdownWaitFlag = "--shutdown-wait"
+
+	auditArg           = modeFlag + "=audit"
+	policyArg          = policyFlag + "=" + policyDir + "/" + PolicyKey
+	certDirArg         = "--cert-dir=" + keyDir
+	writeAccountArg    = "--write-service-account=" + sharedDir
+	writeKubeconfigArg = "--write-kubeconfig=" + kubeconfigFile
 
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 	// evictableAnnotation lists the volumes that Cluster Autoscaler may lose with a node.
@@ -62,8 +79,8 @@ const PolicyKey = "policy.yaml"
 // AddedSelector matches every object that an injection adds.
 const AddedSelector = partOfLabel + "=" + partOf
 
-// roleName is that of the roles and bindings. No Kubernetes name has a colon, so two workloads never share it.
-func roleName(w record.Workload) string {
+// RoleName is that of the roles and bindings. No Kubernetes name has a colon, so two workloads never share it.
+func RoleName(w record.Workload) string {
 	name := "replicaguard:" + w.Namespace + ":" + w.Name
 	if w.Kind != "Deployment" {
 		name += ":" + strings.ToLower(w.Kind)
@@ -71,7 +88,8 @@ func roleName(w record.Workload) string {
 	return name
 }
 
-func recordRoleName(w record.Workload) string { return roleName(w) + ":record" }
+// RecordRoleName is that of the Role and the binding for the record.
+func RecordRoleName(w record.Workload) string { return RoleName(w) + ":record" }
 
 func configMapName(w record.Workload) string {
 	if w.Kind != "Deployment" {
@@ -80,6 +98,8 @@ func configMapName(w record.Workload) string {
 	return w.Name + "-replicaguard"
 }
 
+func kubeconfigMapName(w record.Workload) string { return configMapName(w) + "-kubeconfig" }
+
 // AddedFor returns the workload for which an injection added an object, under the name that it has
 // now: Kustomize may have given both a prefix and a suffix since.
 func AddedFor(object metav1.Object) (record.Workload, bool) {
@@ -87,11 +107,14 @@ func AddedFor(object metav1.Object) (record.Workload, bool) {
 	if err != nil {
 		return w, false
 	}
+	if object.GetNamespace() == "" && object.GetName() == admissionName(w) {
+		return w, true
+	}
 	w.Namespace = object.GetNamespace()
 	if _, rest, isRole := strings.Cut(object.GetName(), "replicaguard:"); isRole {
 		w.Namespace, _, _ = strings.Cut(rest, ":")
 	}
-	for _, name := range []string{recordRoleName(w), roleName(w), configMapName(w)} {
+	for _, name := range []string{RecordRoleName(w), RoleName(w), kubeconfigMapName(w), configMapName(w)} {
 		if prefix, suffix, ok := strings.Cut(object.GetName(), name); ok {
 			w.Name = prefix + w.Name + suffix
 			return w, true

@@ -22,7 +22,7 @@ func ownContainers(t *testing.T, injected string) []corev1.Container {
 // Istio sends every probe and hook but a command through its own proxy, in init containers too.
 func TestNoMeshCanRewriteTheSidecarsProbes(t *testing.T) {
 	for _, legacy := range []bool{false, true} {
-		own := ownContainers(t, run(t, sample(t), Options{Image: image, AdminPort: 7002, LegacySidecar: legacy}))
+		own := ownContainers(t, run(t, sample(t), Options{Settings: Settings{Image: image, AdminPort: 7002, LegacySidecar: legacy}}))
 		sidecar := own[len(own)-1]
 		assert.Nil(t, sidecar.ReadinessProbe)
 		for _, probe := range []*corev1.Probe{sidecar.StartupProbe, sidecar.LivenessProbe} {
@@ -57,7 +57,7 @@ func TestSidecarStatesASeccompProfileOnlyIfTheOperatorHasOne(t *testing.T) {
 		{"Localhost, localhostProfile: own.json", "Unconfined", runtimeDefault},
 	} {
 		input := sample(t, "volumes: []\n", stated(test.pod), "ports:\n", stated(test.container)+"          ports:\n")
-		for _, c := range ownContainers(t, run(t, input, Options{Image: image, LegacySidecar: true})) {
+		for _, c := range ownContainers(t, run(t, input, Options{Settings: Settings{Image: image, LegacySidecar: true}})) {
 			assert.Equal(t, test.want, c.SecurityContext.SeccompProfile, "%s, where the pod has %q and the operator %q", c.Name, test.pod, test.container)
 		}
 	}
@@ -65,7 +65,7 @@ func TestSidecarStatesASeccompProfileOnlyIfTheOperatorHasOne(t *testing.T) {
 
 func TestOnlyTheKeyIsInMemory(t *testing.T) {
 	media := map[string]corev1.StorageMedium{}
-	for _, v := range podOf(t, run(t, sample(t), Options{Image: image})).Spec.Volumes {
+	for _, v := range podOf(t, run(t, sample(t), withImage)).Spec.Volumes {
 		if v.EmptyDir != nil {
 			media[v.Name] = v.EmptyDir.Medium
 		}
@@ -81,7 +81,7 @@ func TestSharedVolumeDoesNotHoldClusterAutoscalerUp(t *testing.T) {
 		evictableAnnotation + `: ""`:          "",
 	} {
 		input := sample(t, "      annotations:\n", "      annotations:\n        "+stated+"\n")
-		result, err := Run([]byte(input), Options{Image: image})
+		result, err := Run([]byte(input), withImage)
 		require.NoError(t, err)
 		injected := string(result.Output)
 		assert.Equal(t, want, podOf(t, injected).Annotations[evictableAnnotation])
@@ -91,7 +91,7 @@ func TestSharedVolumeDoesNotHoldClusterAutoscalerUp(t *testing.T) {
 }
 
 func TestKubeconfigWayNamesTheClientsThatGetNoToken(t *testing.T) {
-	result, err := Run([]byte(sample(t)), Options{Image: image, Via: ViaKubeconfig})
+	result, err := Run([]byte(sample(t)), Options{Settings: Settings{Image: image, Via: ViaKubeconfig}})
 	require.NoError(t, err)
 	assert.Regexp(t, `tokenFile \(fabric8, kr8s, the .NET and JavaScript clients\) has no token: drop --via kubeconfig`, strings.Join(result.Notes, "\n"))
 }
@@ -102,7 +102,7 @@ func TestAnOperatorThatCopiesItselfHasAWayIn(t *testing.T) {
 	for way, options := range everyWay(t) {
 		first := podOf(t, run(t, sample(t), options)).Spec.Containers[0]
 		assert.Equal(t, options.LegacySidecar, first.Image != original.Image, "%s: whether containers[0] has our image", way)
-		if options.Via == ViaKubeconfig {
+		if options.Via == ViaKubeconfig && !options.NamesGateway() {
 			assert.Equal(t, append(slices.Clone(original.Env), corev1.EnvVar{Name: kubeconfigVariable, Value: kubeconfigFile}), first.Env)
 		}
 	}

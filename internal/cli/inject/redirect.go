@@ -1,12 +1,10 @@
 package inject
 
 import (
-	"cmp"
 	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/cert"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
 )
@@ -55,18 +53,12 @@ func readOnly(volume, dir string) corev1.VolumeMount {
 // serviceAccountVolume is what admission would mount, with ca.crt from the named
 // ConfigMap. Stating it also serves pods with automountServiceAccountToken: false.
 func serviceAccountVolume(name, caConfigMap string) corev1.Volume {
-	file := func(configMap, key string) *corev1.ConfigMapProjection {
-		return &corev1.ConfigMapProjection{
-			LocalObjectReference: corev1.LocalObjectReference{Name: configMap},
-			Items:                []corev1.KeyToPath{{Key: key, Path: key}},
-		}
-	}
-	openShift := file("openshift-service-ca.crt", "service-ca.crt")
+	openShift := configMapFile("openshift-service-ca.crt", "service-ca.crt")
 	openShift.Optional = new(true)
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
 		Sources: []corev1.VolumeProjection{
 			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(tokenSeconds))}},
-			{ConfigMap: file(caConfigMap, "ca.crt")},
+			{ConfigMap: configMapFile(caConfigMap, caKey)},
 			{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{{
 				Path: "namespace", FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"},
 			}}}},
@@ -75,27 +67,9 @@ func serviceAccountVolume(name, caConfigMap string) corev1.Volume {
 	}}}
 }
 
-func (j *job) addGateway(operator string) ([]any, error) {
-	w := j.workload
-	var resources []any
-	ca := cmp.Or(j.GatewayCAConfigMap, DefaultGatewayCAConfigMap)
-	if j.GatewayCA != nil {
-		// Only the certificates: the file may hold a key too.
-		certs, err := cert.ParseCertsPEM(j.GatewayCA)
-		if err != nil {
-			return nil, err
-		}
-		bundle, err := cert.EncodeCertificates(certs...)
-		if err != nil {
-			return nil, err
-		}
-		ca = w.configMapName()
-		resources = append(resources, j.configMap(map[string]string{"ca.crt": string(bundle)}))
-	} else {
-		j.note("the pod starts once its namespace has the ConfigMap %s with the gateway's CA as ca.crt; --gateway-ca-file adds one", ca)
+func configMapFile(configMap, key string) *corev1.ConfigMapProjection {
+	return &corev1.ConfigMapProjection{
+		LocalObjectReference: corev1.LocalObjectReference{Name: configMap},
+		Items:                []corev1.KeyToPath{{Key: key, Path: key}},
 	}
-	if err := w.redirect(operator, serverVariables(j.gatewayAddress()), []corev1.VolumeMount{readOnly(gatewayVolume, serviceAccountDir)}); err != nil {
-		return nil, err
-	}
-	return resources, w.Add(w.spec("volumes", manifest.Append), serviceAccountVolume(gatewayVolume, ca))
 }

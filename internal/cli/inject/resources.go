@@ -3,10 +3,8 @@ package inject
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -67,27 +65,83 @@ func (w *workload) owns(object *manifest.Object) bool {
 	return owner == w.id() || owner == w.Kind+"/"+w.Metadata.Name
 }
 
-// rbac grants the guard's rights in the watched namespaces, or with none everywhere, and the right to its record.
-func (j *job) rbac(watched []string) (objects []any, err error) {
+// resources returns the objects that go with the workload.
+func (j *job) resources() ([]any, error) {
+	var objects []any
+	switch {
+	case !j.settings.UsesGateway():
+		rbac, err := j.rbac()
+		if err != nil {
+			return nil, err
+		}
+		objects = rbac
+	case j.settings.Via == ViaKubeconfig:
+		kubeconfig, err := j.gatewayKubeconfig()
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, kubeconfig)
+	}
+	data, err := j.configMapData()
+	if data != nil {
+		objects = append(objects, j.configMap(j.settings.ConfigMap(), data))
+	}
+	if err != nil || j.settings.Into != IntoPods {
+		return objects, err
+	}
+	// Last, since the pods that it edits need all the others.
+	admission, err := j.admissionObjects()
+	return append(objects, admission...), err
+}
+
+// configMapData is nil where there is no ConfigMap to print: it may have been edited, so only a file replaces it.
+func (j *job) configMapData() (map[string]string, error) {
+	switch {
+	case j.options.Policy != nil:
+		text, err := manifest.Text(j.options.Policy)
+		text = strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), "\n") + "\n"
+		return map[string]string{PolicyKey: text}, err
+	case j.options.GatewayCA != nil:
+		bundle, err := certificatesIn(j.options.GatewayCA)
+		return map[string]string{caKey: bundle}, err
+	case j.options.Output != OutputResources || j.settings.ConfigMap() != j.workload.configMapName():
+		return nil, nil
+	}
+	kept := keep(keep(j.objects, j.workload.owns), j.keeps)
+	if len(kept) == 0 {
+		j.note("the ConfigMap %s is not printed, since the input lacks it; keep the one that you have",
+			j.settings.ConfigMap())
+		return nil, nil
+	}
+	var data map[string]string
+	err := kept[0].Decode(manifest.Path{"data"}, &data)
+	return data, err
+}
+
+// keeps reports whether an object is the ConfigMap that the pod goes on mounting as it is.
+func (j *job) keeps(object *manifest.Object) bool {
+	replaced := j.options.Policy != nil || j.options.GatewayCA != nil
+	return !replaced && object.Kind == "ConfigMap" && object.Metadata.Name == j.settings.ConfigMap()
+}
+
+// rbac grants the guard's permissions in the watched namespaces, or with none everywhere, and those for its record.
+func (j *job) rbac() ([]any, error) {
 	home, err := j.homeNamespace()
 	if err != nil {
 		return nil, err
 	}
 	w := j.workload.in(home)
-	if len(watched) == 0 {
-		objects = j.grant(w, "ClusterRole", "", roleName(w), rights.ForClusterRole())
+	var objects []any
+	if len(j.settings.WatchNamespaces) == 0 {
+		objects = j.grant(w, "ClusterRole", "", RoleName(w), rights.ForClusterRole())
 	}
-	for _, namespace := range distinct(watched) {
-		objects = append(objects, j.grant(w, "Role", namespace, roleName(w), rights.ForRole())...)
+	for _, namespace := range j.settings.WatchNamespaces {
+		objects = append(objects, j.grant(w, "Role", namespace, RoleName(w), rights.ForRole())...)
 	}
-	return append(objects, j.recordRBAC(w)...), nil
-}
-
-func (j *job) recordRBAC(w record.Workload) []any {
-	if !j.workload.keepsRecord() {
-		return nil
+	if j.workload.recordVariables() == nil {
+		return objects, nil
 	}
-	return j.grant(w, "Role", w.Namespace, recordRoleName(w), rights.ForRecord(w))
+	return append(objects, j.grant(w, "Role", w.Namespace, RecordRoleName(w), rights.ForRecord(w))...), nil
 }
 
 func (j *job) grant(to record.Workload, kind, namespace, name string, needed []rights.Rule) []any {
@@ -105,7 +159,7 @@ func (j *job) grant(to record.Workload, kind, namespace, name string, needed []r
 // homeNamespace is where the operator runs. Many charts state it only where
 // they must: in the bindings of its service account.
 func (j *job) homeNamespace() (string, error) {
-	if namespace := cmp.Or(j.workload.Metadata.Namespace, j.Namespace); namespace != "" {
+	if namespace := cmp.Or(j.workload.Metadata.Namespace, j.options.Namespace); namespace != "" {
 		return namespace, nil
 	}
 	var found []string
@@ -120,7 +174,8 @@ func (j *job) homeNamespace() (string, error) {
 			}
 		}
 	}
-	if found = distinct(found); len(found) != 1 {
+	found = distinct(found)
+	if len(found) != 1 {
 		return "", errors.New("the manifests do not settle which namespace it runs in, and the binding for its service account needs that: name it with --namespace")
 	}
 	return found[0], nil
@@ -129,29 +184,11 @@ func (j *job) homeNamespace() (string, error) {
 func (w *workload) configMapName() string { return configMapName(w.in("")) }
 
 // configMap goes wherever the workload does. Printed apart from it, it says where that is, if that is known.
-func (j *job) configMap(data map[string]string) configMap {
+func (j *job) configMap(name string, data map[string]string) configMap {
 	w := j.workload
 	namespace := w.Metadata.Namespace
-	if j.Output == OutputResources {
+	if j.options.Output == OutputResources {
 		namespace, _ = j.homeNamespace()
 	}
-	return configMap{w.header("v1", "ConfigMap", namespace, w.configMapName()), data}
-}
-
-func (j *job) policyConfigMap(policy []byte) (configMap, error) {
-	text, err := manifest.Text(policy)
-	text = strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), "\n") + "\n"
-	return j.configMap(map[string]string{PolicyKey: text}), err
-}
-
-// mountsOwnConfigMap reports whether the injection came with a ConfigMap.
-func (w *workload) mountsOwnConfigMap() bool {
-	return slices.ContainsFunc(w.pod.Spec.Volumes, func(v volume) bool {
-		if v.Name == gatewayVolume && v.Projected != nil {
-			return slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
-				return s.ConfigMap != nil && s.ConfigMap.Name == w.configMapName()
-			})
-		}
-		return v.Name == policyVolume && v.ConfigMap.Name == w.configMapName()
-	})
+	return configMap{w.header("v1", "ConfigMap", namespace, name), data}
 }

@@ -14,7 +14,7 @@ type Result struct {
 	Output []byte
 	// Notes are things that the user should know, one sentence or two each.
 	Notes []string
-	// Injected lists the workloads that were given their settings, so none that was upgraded or reversed.
+	// Injected lists the workloads whose settings began from the defaults.
 	Injected []Target
 }
 
@@ -56,12 +56,12 @@ func RunFiles(files []manifest.File, options Options) (Result, error) {
 		if len(text) > 0 {
 			printed = append(printed, text)
 		}
-		if !j.upgrades && !j.Reverse {
+		if !options.Reverse && (j.current == nil || options.Reset) {
 			result.Injected = append(result.Injected, Target{j.workload})
 		}
 		result.note(j.notes...)
 	}
-	if result.Injected != nil {
+	if !options.Reverse {
 		result.note(PolicyNotes(options.Policy)...)
 	}
 	if options.Output == OutputPatch && len(jobs) > 1 {
@@ -100,9 +100,9 @@ func planJobs(stream *manifest.Stream, options Options) ([]*job, error) {
 	}
 	var jobs []*job
 	for _, pattern := range options.workloads() {
-		j := &job{Options: options, stream: stream, objects: objects}
-		j.Workload = pattern
-		if j.workload, err = chooseWorkload(objects, j.Options); err != nil {
+		j := &job{options: options, stream: stream, objects: objects}
+		j.options.Workload = pattern
+		if j.workload, err = chooseWorkload(objects, j.options); err != nil {
 			return nil, err
 		}
 		if !slices.ContainsFunc(jobs, func(other *job) bool { return other.workload.Object == j.workload.Object }) {

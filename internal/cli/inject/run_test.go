@@ -32,7 +32,7 @@ func TestSeveralWorkloadsInOneRunEqualOneRunEach(t *testing.T) {
 
 func TestEveryNamedWorkloadMustExist(t *testing.T) {
 	for workload, want := range map[string]string{"shop,nope": `no workload matches "nope"`, "shop,": "remove the spare comma"} {
-		result, err := Run([]byte(sample(t)), Options{Image: image, Workload: workload})
+		result, err := Run([]byte(sample(t)), Options{Settings: Settings{Image: image}, Workload: workload})
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, result.Output)
 	}
@@ -40,9 +40,9 @@ func TestEveryNamedWorkloadMustExist(t *testing.T) {
 
 func TestAnUpgradeSaysThatAuditModeStays(t *testing.T) {
 	for audit, notes := range map[bool]int{true: 1, false: 0} {
-		injected := run(t, sample(t), Options{Image: image, Audit: audit})
+		injected := run(t, sample(t), Options{Settings: Settings{Image: image, Audit: audit}})
 
-		result, err := Run([]byte(injected), Options{Image: image, ImageOnly: true})
+		result, err := Run([]byte(injected), withImage)
 
 		require.NoError(t, err)
 		assert.Equal(t, injected, string(result.Output))
@@ -71,7 +71,7 @@ func TestWhatIsAddedEscapesUnprintableText(t *testing.T) {
 	const name, comment = "sh\u202e\u009bop", "# \u202e\n"
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: \"sh\\u202e\\u009bop\"\n  namespace: ops\n")
 	for _, output := range []Output{OutputManifests, OutputPatch, OutputResources} {
-		printed := run(t, input, Options{Image: image, Output: output, Policy: []byte(comment + testPolicy)})
+		printed := run(t, input, Options{Settings: Settings{Image: image}, Output: output, Policy: []byte(comment + testPolicy)})
 		assert.False(t, strings.ContainsAny(printed, "\u202e\u009b"), output)
 		objects := decode(t, printed)
 		assert.Contains(t, objects[len(objects)-1].GetName(), name, output)
@@ -80,6 +80,6 @@ func TestWhatIsAddedEscapesUnprintableText(t *testing.T) {
 
 func TestARefusedWorkloadIsNamedWithItsFile(t *testing.T) {
 	files := []manifest.File{{Name: "a.yaml", Data: []byte("kind: Namespace\n")}, {Name: "b.yaml", Data: []byte(sample(t, "LEVEL", "KUBECONFIG"))}}
-	_, err := RunFiles(files, Options{Image: image})
+	_, err := RunFiles(files, withImage)
 	assert.ErrorContains(t, err, `b.yaml: "ops/Deployment/shop" (line 10)`)
 }

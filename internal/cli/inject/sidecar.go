@@ -2,96 +2,107 @@ package inject
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-
-	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/policy"
 )
 
 const (
 	loopback  = "127.0.0.1"
 	imageUser = 65532
+	// legacyShutdownDelay gives the operator time to open a connection as it stops.
+	legacyShutdownDelay = "--shutdown-delay=2s"
 )
 
-func (j *job) addSidecar(operator string) error {
-	w := j.workload
-	volumes := []corev1.Volume{
-		{Name: keyVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}},
-		// Not in memory: that folder is sticky, and most nodes then let only the sidecar's user follow its links.
-		{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
-	}
-
-	token := tokenVolume
-	if _, c := w.container(operator); c.ownTokenMount() >= 0 {
-		token = c.VolumeMounts[c.ownTokenMount()].Name
-		if err := w.checkTokenVolume(token); err != nil {
-			return err
-		}
-	} else {
-		volumes = append(volumes, serviceAccountVolume(tokenVolume, "kube-root-ca.crt"))
-	}
-	if j.Policy != nil {
-		volumes = append(volumes, corev1.Volume{Name: policyVolume, VolumeSource: corev1.VolumeSource{
-			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: w.configMapName()}},
-		}})
-	}
-
-	variables := serverVariables(loopback, strconv.Itoa(int(j.port())))
-	mounts := []corev1.VolumeMount{readOnly(sharedVolume, serviceAccountDir), readOnly(token, tokenDir)}
-	tokenFile := tokenDir + "/token"
-	files := "--write-service-account=" + sharedDir
-	if j.via() == ViaKubeconfig {
-		variables = []corev1.EnvVar{{Name: kubeconfigVariable, Value: kubeconfigFile}}
-		mounts[0].MountPath = sharedDir
-		files = "--write-kubeconfig=" + kubeconfigFile
-		if token != tokenVolume {
-			// The pod's own mount stays where it is, and serves.
-			mounts, tokenFile = mounts[:1], serviceAccountDir+"/token"
-		}
-		j.note("a client that ignores KUBECONFIG silently bypasses the guard, and one that ignores its tokenFile " +
-			"(fabric8, kr8s, the .NET and JavaScript clients) has no token: drop --via kubeconfig for those, " +
-			"and confirm with 'replicaguard status' that requests arrive")
-	}
-	if err := w.redirect(operator, variables, mounts); err != nil {
-		return err
-	}
-
-	base, err := j.baseContainer(operator, token)
-	if err != nil {
-		return err
-	}
-	base.Args = []string{"--listen=" + j.listenAddress(), "--cert-dir=" + keyDir, files, "--client-token-file=" + tokenFile}
-	if j.LegacySidecar {
-		err = j.addLegacy(base, operator)
-	} else {
-		// The kubelet starts the operator after this one's startup probe, and stops this one last.
-		sidecar := j.server(base)
-		sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-		err = w.Add(w.spec("initContainers", manifest.Append), sidecar)
-	}
-	if err != nil {
-		return err
-	}
-	if err := j.allowEviction(); err != nil {
-		return err
-	}
-	return appendAll(w, w.spec("volumes"), volumes)
+// podTraits is what a sidecar depends on in its pod.
+type podTraits struct {
+	// tokenVolume is the pod's own, or else ours.
+	tokenVolume string
+	// tokenFile is where the operator finds its token.
+	tokenFile string
+	// confined says that the pod states a seccomp profile, and root that it runs as user 0.
+	confined, root bool
+	graceSeconds   int64
+	env            []corev1.EnvVar
 }
 
-func (o Options) listenAddress() string { return fmt.Sprintf("%s:%d", loopback, o.port()) }
+// sidecar is what settings add to a pod. The template's edit and the admission policy are both made from it.
+type sidecar struct {
+	server corev1.Container
+	// preparer is the init container of a legacy sidecar.
+	preparer corev1.Container
+	volumes  []corev1.Volume
+	// operatorEnv and operatorMounts point the operator at the sidecar.
+	operatorEnv    []corev1.EnvVar
+	operatorMounts []corev1.VolumeMount
+}
+
+func (s Settings) sidecarFor(pod podTraits) (sidecar, error) {
+	base, err := s.baseContainer(pod)
+	if err != nil {
+		return sidecar{}, err
+	}
+	added := sidecar{
+		server:         s.server(base, pod),
+		volumes:        s.volumes(pod),
+		operatorEnv:    serverVariables(loopback, strconv.Itoa(int(s.port()))),
+		operatorMounts: []corev1.VolumeMount{readOnly(sharedVolume, serviceAccountDir)},
+	}
+	if s.Via == ViaKubeconfig {
+		added.operatorEnv = []corev1.EnvVar{{Name: kubeconfigVariable, Value: kubeconfigFile}}
+		added.operatorMounts[0].MountPath = sharedDir
+	}
+	if within(pod.tokenFile, tokenDir) {
+		added.operatorMounts = append(added.operatorMounts, readOnly(pod.tokenVolume, tokenDir))
+	}
+	if s.LegacySidecar {
+		added.preparer = base
+		added.preparer.Name = preparerName
+		added.preparer.Args = slices.Concat([]string{"sidecar", "prepare"}, base.Args)
+	}
+	return added, nil
+}
+
+func (s Settings) volumes(pod podTraits) []corev1.Volume {
+	emptyDir := func(name string, medium corev1.StorageMedium) corev1.Volume {
+		return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
+			EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium},
+		}}
+	}
+	volumes := []corev1.Volume{
+		emptyDir(keyVolume, corev1.StorageMediumMemory),
+		// Not in memory: that folder is sticky, and most nodes then let only the sidecar's user follow its links.
+		emptyDir(sharedVolume, corev1.StorageMediumDefault),
+	}
+	if pod.tokenVolume == tokenVolume {
+		volumes = append(volumes, serviceAccountVolume(tokenVolume, clusterCAConfigMap))
+	}
+	if s.PolicyConfigMap != "" {
+		source := corev1.ConfigMapVolumeSource{}
+		source.Name = s.PolicyConfigMap
+		volumes = append(volumes, corev1.Volume{Name: policyVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &source}})
+	}
+	return volumes
+}
 
 // baseContainer is what the sidecar and the legacy init container share.
-func (j *job) baseContainer(operator, token string) (corev1.Container, error) {
+func (s Settings) baseContainer(pod podTraits) (corev1.Container, error) {
+	clientFiles := writeAccountArg
+	if s.Via == ViaKubeconfig {
+		clientFiles = writeKubeconfigArg
+	}
+	resources, err := s.resources()
 	c := corev1.Container{
-		Image: j.Image,
+		Image: s.Image,
+		Args: []string{
+			fmt.Sprintf("%s=%s:%d", listenFlag, loopback, s.port()), certDirArg, clientFiles,
+			tokenFileFlag + "=" + pod.tokenFile,
+		},
+		Resources: resources,
 		VolumeMounts: []corev1.VolumeMount{
-			readOnly(token, serviceAccountDir),
-			readOnly(token, tokenDir),
+			readOnly(pod.tokenVolume, serviceAccountDir),
+			readOnly(pod.tokenVolume, tokenDir),
 			{Name: keyVolume, MountPath: keyDir},
 			{Name: sharedVolume, MountPath: sharedDir},
 		},
@@ -103,45 +114,48 @@ func (j *job) baseContainer(operator, token string) (corev1.Container, error) {
 			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
 	}
-	if _, own := j.workload.container(operator); j.workload.confines(own) {
+	if pod.confined {
+		// The restricted level demands a profile of every container, and OpenShift's anyuid refuses any.
 		c.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 	}
-	if user := j.workload.pod.Spec.SecurityContext.RunAsUser; user != nil && *user == 0 {
+	if pod.root {
 		// The pod's root would override the image's user, and the kubelet would refuse to start it.
 		c.SecurityContext.RunAsUser = new(int64(imageUser))
 	}
-	var err error
-	c.Resources, err = j.resources()
 	return c, err
 }
 
-// confines reports whether the pod or c states a seccomp profile. The sidecar states one only then:
-// the restricted level demands one of every container, and OpenShift's anyuid refuses any.
-func (w *workload) confines(c container) bool {
-	return slices.ContainsFunc([]securityContext{w.pod.Spec.SecurityContext, c.SecurityContext}, func(s securityContext) bool {
-		return s.SeccompProfile.Type != "" && s.SeccompProfile.Type != corev1.SeccompProfileTypeUnconfined
-	})
-}
-
-func (j *job) server(c corev1.Container) corev1.Container {
-	c.Name, c.Env = sidecarName, j.workload.recordVariables()
-	c.Args = slices.Concat([]string{"serve"}, c.Args, []string{fmt.Sprintf("--admin-listen=:%d", j.adminPort())})
-	for _, namespace := range distinct(j.WatchNamespaces) {
+func (s Settings) server(c corev1.Container, pod podTraits) corev1.Container {
+	c.Name = sidecarName
+	c.Env = slices.Concat(pod.env, s.ExtraEnv)
+	c.Args = slices.Concat([]string{"serve"}, c.Args, []string{fmt.Sprintf("%s=:%d", adminListenFlag, s.adminPort())})
+	for _, namespace := range s.WatchNamespaces {
 		c.Args = append(c.Args, namespaceFlag+"="+namespace)
 	}
-	if j.Audit {
-		c.Args = append(c.Args, modeFlag+"=audit")
+	if s.Audit {
+		c.Args = append(c.Args, auditArg)
 	}
-	// An older image refuses --view=auto.
-	if j.View != "" && j.View != policy.ViewAuto {
-		c.Args = append(c.Args, viewFlag+"="+string(j.View))
+	if s.View != "" {
+		c.Args = append(c.Args, viewFlag+"="+string(s.View))
 	}
-	if j.Policy != nil {
-		c.Args = append(c.Args, policyFlag+"="+policyDir+"/"+PolicyKey)
+	if s.PolicyConfigMap != "" {
+		c.Args = append(c.Args, policyArg)
 		c.VolumeMounts = append(slices.Clone(c.VolumeMounts), readOnly(policyVolume, policyDir))
 	}
-	c.Ports = []corev1.ContainerPort{{Name: adminPortName, ContainerPort: j.adminPort(), Protocol: corev1.ProtocolTCP}}
-	c.StartupProbe, c.LivenessProbe = probes(j.adminPort())
+	c.Ports = []corev1.ContainerPort{{Name: adminPortName, ContainerPort: s.adminPort(), Protocol: corev1.ProtocolTCP}}
+	c.StartupProbe, c.LivenessProbe = probes(s.adminPort())
+
+	if s.LegacySidecar {
+		// The kubelet starts containers in order and waits for each postStart hook.
+		// It stops them all at once, so this one stays until the operator has hung up.
+		wait := &corev1.ExecAction{Command: waitCommand(s.adminPort())}
+		c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: wait}}
+		c.Args = append(c.Args, legacyShutdownDelay, fmt.Sprintf("%s=%ds", shutdownWaitFlag, pod.graceSeconds))
+	} else {
+		// The kubelet starts the operator after this one's startup probe, and stops this one last.
+		c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	}
+	c.Args = append(c.Args, s.ExtraArgs...)
 	return c
 }
 
@@ -157,69 +171,6 @@ func probes(adminPort int32) (startup, liveness *corev1.Probe) {
 
 func waitCommand(adminPort int32) []string {
 	return []string{binary, "sidecar", "wait", fmt.Sprintf("--admin=%s:%d", loopback, adminPort)}
-}
-
-// addLegacy does by hand what the kubelet does for a native sidecar.
-func (j *job) addLegacy(base corev1.Container, operator string) error {
-	w := j.workload
-	preparer := base
-	preparer.Name = preparerName
-	preparer.Args = slices.Concat([]string{"sidecar", "prepare"}, base.Args)
-	if err := w.Add(w.spec("initContainers", manifest.Append), preparer); err != nil {
-		return err
-	}
-
-	// The kubelet starts containers in order and waits for each postStart hook.
-	// It stops them all at once, so this one stays until the operator has hung up.
-	sidecar := j.server(base)
-	sidecar.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: waitCommand(j.adminPort())}}}
-	grace := int64(corev1.DefaultTerminationGracePeriodSeconds)
-	if stated := w.pod.Spec.TerminationGracePeriodSeconds; stated != nil {
-		grace = *stated
-	}
-	sidecar.Args = append(sidecar.Args, "--shutdown-delay=2s", fmt.Sprintf("--shutdown-wait=%ds", grace))
-	if err := w.Add(w.spec("containers").At(0), sidecar); err != nil {
-		return err
-	}
-
-	// Else kubectl logs and exec would now pick the sidecar.
-	if _, stated := w.pod.Metadata.Annotations[defaultContainerAnnotation]; stated {
-		return nil
-	}
-	if err := w.Add(w.podAnnotation(defaultContainerAnnotation), operator); err != nil {
-		return err
-	}
-	return w.Add(w.podAnnotation(addedAnnotation), defaultContainerAnnotation)
-}
-
-func (o Options) resources() (corev1.ResourceRequirements, error) {
-	requests, err := quantities("--requests", map[string]string{"cpu": "10m", "memory": "64Mi"}, o.Requests)
-	if err != nil {
-		return corev1.ResourceRequirements{}, err
-	}
-	limits, err := quantities("--limits", map[string]string{"memory": "256Mi"}, o.Limits)
-	for _, name := range slices.Sorted(maps.Keys(limits)) {
-		if limit, request := limits[name], requests[name]; limit.Cmp(request) < 0 {
-			err = fmt.Errorf("the sidecar's %s limit of %s is below its request of %s: set both --requests and --limits", name, &limit, &request)
-		}
-	}
-	return corev1.ResourceRequirements{Requests: requests, Limits: limits}, err
-}
-
-func quantities(flag string, values, overrides map[string]string) (corev1.ResourceList, error) {
-	maps.Copy(values, overrides)
-	list := corev1.ResourceList{}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if values[name] == "" {
-			continue
-		}
-		quantity, err := resource.ParseQuantity(values[name])
-		if err != nil || quantity.Sign() < 0 || !slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) {
-			return nil, fmt.Errorf("%s has %q: write it like cpu=50m,memory=128Mi", flag, name+"="+values[name])
-		}
-		list[corev1.ResourceName(name)] = quantity
-	}
-	return list, nil
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

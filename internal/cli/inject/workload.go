@@ -2,6 +2,7 @@ package inject
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -62,16 +63,44 @@ type pod struct {
 
 type container struct {
 	Name, Image, RestartPolicy string
-	Command, Args              []any
-	Env                        []struct{ Name string }
-	VolumeMounts               []corev1.VolumeMount
-	Ports                      []struct {
+	Command, Args              []scalar
+	Env                        []variable
+	EnvFrom                    []struct {
+		Prefix                  string
+		ConfigMapRef, SecretRef *corev1.LocalObjectReference
+	}
+	VolumeMounts []corev1.VolumeMount
+	Ports        []struct {
 		Name          string
 		ContainerPort any
 	}
 	LivenessProbe, ReadinessProbe, StartupProbe probe
-	Resources                                   struct{ Requests, Limits map[string]any }
+	Resources                                   struct{ Requests, Limits map[string]scalar }
 	SecurityContext                             securityContext
+}
+
+// scalar is text that a manifest may also write as a number or a boolean.
+type scalar string
+
+func (s *scalar) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' || string(data) == "null" {
+		return json.Unmarshal(data, (*string)(s))
+	}
+	*s = scalar(data)
+	return nil
+}
+
+type variable struct {
+	Name      string
+	Value     scalar
+	ValueFrom json.RawMessage
+}
+
+// typed leaves out a source that does not decode, which the API server would refuse too.
+func (v variable) typed() corev1.EnvVar {
+	typed := corev1.EnvVar{Name: v.Name, Value: string(v.Value)}
+	_ = json.Unmarshal(v.ValueFrom, &typed.ValueFrom)
+	return typed
 }
 
 type securityContext struct {
@@ -86,7 +115,6 @@ type probe struct {
 type volume struct {
 	Name      string
 	ConfigMap corev1.LocalObjectReference
-	EmptyDir  struct{ Medium corev1.StorageMedium }
 	Projected *corev1.ProjectedVolumeSource
 }
 
@@ -99,14 +127,6 @@ func (w *workload) spec(steps ...string) manifest.Path { return w.template.To("s
 
 func (w *workload) podAnnotation(key string) manifest.Path {
 	return w.template.To("metadata", "annotations", key)
-}
-
-// replace puts value at a key, in place of what is there.
-func (w *workload) replace(at manifest.Path, value any) error {
-	if err := w.Remove(at); err != nil {
-		return err
-	}
-	return w.Add(at, value)
 }
 
 // id is how --workload names w in full.
@@ -150,15 +170,27 @@ func (c container) mounts(volume string) bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
 }
 
-// flagValues returns the value of each argument of the form flag=value.
-func (c container) flagValues(flag string) []string {
-	var values []string
-	for _, arg := range c.Args {
-		if value, ok := strings.CutPrefix(fmt.Sprint(arg), flag+"="); ok {
-			values = append(values, value)
+func (c container) sets(name string) bool {
+	return slices.ContainsFunc(c.Env, func(v variable) bool { return v.Name == name })
+}
+
+// variable returns the value that the container states for one, or "".
+func (c container) variable(name string) string {
+	for _, v := range c.Env {
+		if v.Name == name {
+			return string(v.Value)
 		}
 	}
-	return values
+	return ""
+}
+
+func (w *workload) volume(name string) (volume, bool) {
+	for _, v := range w.pod.Spec.Volumes {
+		if v.Name == name {
+			return v, true
+		}
+	}
+	return volume{}, false
 }
 
 func (w *workload) matches(pattern string) bool { return Matches(pattern, w.in(w.Metadata.Namespace)) }
@@ -183,6 +215,12 @@ func chooseWorkload(objects []*manifest.Object, options Options) (*workload, err
 		if kind, ok := workloadKinds[object.APIVersion+" "+object.Kind]; ok {
 			all = append(all, &workload{Object: object, workloadKind: kind})
 		}
+	}
+	isCSV := func(object *manifest.Object) bool { return object.Kind == "ClusterServiceVersion" }
+	if len(all) == 0 && slices.ContainsFunc(objects, isCSV) {
+		return nil, errors.New("the input is a ClusterServiceVersion, whose Deployment OLM writes: " +
+			"once the operator runs, use 'replicaguard install NAME --into pods', " +
+			"or point its Subscription at a gateway as in deploy/examples/olm")
 	}
 	if len(all) == 0 {
 		return nil, errors.New("the input has no Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or Pod: pass the manifests that run the operator")
@@ -217,15 +255,17 @@ func chooseWorkload(objects []*manifest.Object, options Options) (*workload, err
 	return candidates[0], nil
 }
 
-func (w *workload) chooseContainer(name, likelyName string) (string, error) {
-	all := keep(w.pod.Spec.Containers, func(c container) bool { return !w.isOurs(c) })
+// chooseContainer takes the named container, or else the first of the likely ones that the pod has.
+func (w *workload) chooseContainer(name string, likely ...string) (string, error) {
+	all := w.ownContainers()
 	candidates := all
 	if name != "" {
 		candidates = keep(all, func(c container) bool { return c.Name == name })
-	} else if redirected := keep(all, container.redirected); len(redirected) > 0 {
-		candidates = redirected
-	} else if likely := keep(all, func(c container) bool { return c.Name == likelyName }); len(likely) > 0 {
-		candidates = likely
+	}
+	for _, likelyName := range keep(likely, func(name string) bool { return name != "" }) {
+		if slices.ContainsFunc(candidates, func(c container) bool { return c.Name == likelyName }) {
+			return likelyName, nil
+		}
 	}
 	switch {
 	case len(candidates) == 1:

@@ -8,10 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/record"
@@ -19,13 +18,20 @@ import (
 
 // UpgradeAll gives every sidecar in a namespace, or with none in the cluster, another image.
 // It stops at the first failure, since a bad image is bad for all.
-func (r *Runner) UpgradeAll(ctx context.Context, namespace string, s Settings) error {
-	found, _, err := r.survey(ctx, namespace, inject.HasSidecar)
+func (r *Runner) UpgradeAll(ctx context.Context, namespace string, request Request) error {
+	inventory, err := installed.List(ctx, r.Client, namespace)
+	if err != nil {
+		return err
+	}
+	found, _, err := r.survey(ctx, namespace, func(live *workload.Live) bool {
+		hasPolicy := inventory.For(live.ID).Objects.OfKind(inject.AdmissionPolicyKind) != nil
+		return hasPolicy || inject.HasSidecar(live.Spec.Template.Spec)
+	})
 	if err != nil {
 		return err
 	}
 	for i, id := range r.inOrder(found) {
-		if err := r.Install(ctx, id, s); err != nil {
+		if err := r.Install(ctx, id, request); err != nil {
 			return fmt.Errorf("%w\nstopped with %d of %d sidecars done", err, i, len(found))
 		}
 	}
@@ -34,16 +40,18 @@ func (r *Runner) UpgradeAll(ctx context.Context, namespace string, s Settings) e
 
 // UninstallAll takes out every guard there, and what is left of guards whose sidecar or workload has gone.
 func (r *Runner) UninstallAll(ctx context.Context, namespace string) error {
-	found, gateways, err := r.survey(ctx, namespace, inject.IsInjected)
+	found, gateways, err := r.survey(ctx, namespace, func(live *workload.Live) bool {
+		return inject.IsInjected(live.Spec.Template.Spec)
+	})
 	if err != nil {
 		return err
 	}
-	objects, _, err := r.listAdded(ctx, namespace)
+	inventory, err := installed.List(ctx, r.Client, namespace)
 	if err != nil {
 		return err
 	}
-	for _, o := range objects {
-		if id, ok := o.workload(); ok && !gateways[id] && (namespace == "" || id.Namespace == namespace) {
+	for _, o := range inventory.Objects {
+		if id, ok := o.Workload(); ok && !gateways[id] && (namespace == "" || id.Namespace == namespace) {
 			found[id] = true
 		}
 	}
@@ -61,16 +69,17 @@ func (r *Runner) UninstallAll(ctx context.Context, namespace string) error {
 
 type workloadSet map[record.Workload]bool
 
-// survey finds the operators whose pods match, and names the guards that it has to leave alone.
-func (r *Runner) survey(ctx context.Context, namespace string, matches func(corev1.PodSpec) bool) (operators, gateways workloadSet, err error) {
+// survey finds the operators that match, and names the guards that it has to leave alone.
+func (r *Runner) survey(ctx context.Context, namespace string, matches func(*workload.Live) bool) (operators, gateways workloadSet, err error) {
 	operators, gateways = workloadSet{}, workloadSet{}
 	for _, kind := range record.Kinds {
 		if _, err := kube.List(ctx, r.Client, record.Workload{Namespace: namespace, Kind: kind}.Ref(), "", func(live *workload.Live) {
 			id := record.Workload{Namespace: live.Namespace, Kind: kind, Name: live.Name}
+			live.ID = id
 			if guards.IsGateway(live.Spec.Template.Labels) {
 				gateways[id] = true
 				r.note("the gateway %s is left as it is; change it with the Helm release or the manifests that it came from", title(id))
-			} else if matches(live.Spec.Template.Spec) {
+			} else if matches(live) {
 				operators[id] = true
 			}
 		}); err != nil {

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -50,6 +49,6 @@ func (r *Runner) fullestWarning(ctx context.Context, pod *corev1.Pod) string {
 
 func (r *Runner) logTail(ctx context.Context, pod *corev1.Pod, container string) string {
 	query := url.Values{"container": {container}, "tailLines": {"5"}, "limitBytes": {strconv.Itoa(4 << 10)}}
-	log, _, _ := r.Client.Read(ctx, kube.Call{Path: guards.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/log", Query: query, Accept: "*/*"})
+	log, _, _ := r.Client.Read(ctx, kube.Call{Path: workload.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/log", Query: query, Accept: "*/*"})
 	return strings.TrimSpace(string(log))
 }

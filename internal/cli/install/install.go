@@ -2,37 +2,43 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/record"
 )
 
 // Install adds a guard, upgrades it or changes its settings. If that fails or ctx ends, it puts back what was there.
-func (r *Runner) Install(ctx context.Context, id record.Workload, s Settings) error {
+func (r *Runner) Install(ctx context.Context, id record.Workload, request Request) error {
 	live, err := r.read(ctx, id)
 	if apierrors.IsNotFound(err) {
 		return noSuchWorkload(id)
 	} else if err != nil {
 		return err
 	}
-	if s, err = r.complete(ctx, s, live); err != nil {
-		return err
-	}
-	p, err := r.plan(ctx, live, s)
+	p, err := r.plan(ctx, live, request)
 	if err != nil {
 		return err
 	}
 	if err := r.preflight(ctx, p); err != nil {
 		return err
 	}
+	if r.Manifests != nil {
+		return r.printManifests(p)
+	}
 	if p.restarts {
 		r.warnOfOutage(ctx, live)
 	}
+	if p.restarts && !p.editsTemplate {
+		r.warnOfEviction(live)
+	}
+	r.printSettings(p)
 	if r.DryRun {
 		return r.describe(p)
 	}
@@ -42,39 +48,16 @@ func (r *Runner) Install(ctx context.Context, id record.Workload, s Settings) er
 	if err != nil {
 		return a.rollBack(ctx, err)
 	}
+	a.markFinished(ctx)
 	if len(p.stale) > 0 && p.restarts && !r.Wait {
-		r.note("the old pods still need %s; run this again after the rollout, to delete what is left", listed(p.stale))
+		r.note("the old pods still need %s; run this again after the rollout, to delete what is left", p.stale)
 	} else if err := r.delete(ctx, p.stale); err != nil {
 		return fmt.Errorf("the guard is in, but objects of its old settings are left: %w", err)
 	}
 	r.Out.Colored(terminal.Good, "%s", outcome)
 	r.Out.Line("To see what it does: %s", r.command("status", id))
-	return r.printLastingChange(p)
-}
-
-func (r *Runner) describe(p *plan) error {
-	if p.needsRecord() {
-		r.did(recordOf(p.live.ID), "created")
-	}
-	for _, w := range p.writes {
-		r.did(w.wanted, w.verb())
-	}
-	if !p.restarts {
-		r.did(p.live.ID, "unchanged")
-	} else {
-		r.did(p.live.ID, "patched")
-		options := p.Options
-		options.Output = inject.OutputPatch
-		patch, err := inject.Run(p.live.JSON, options)
-		if err != nil {
-			return err
-		}
-		r.printIndented(string(patch.Output))
-	}
-	for _, o := range p.stale {
-		r.did(o, "deleted")
-	}
-	return r.printLastingChange(p)
+	r.sayWhatLasts(p)
+	return nil
 }
 
 // attempt carries out a plan, and remembers what it would have to undo.
@@ -82,53 +65,85 @@ type attempt struct {
 	*Runner
 	plan *plan
 	// Each change is remembered before it is sent, since one that was interrupted may have landed.
-	created, replaced []*object
+	created, replaced installed.Objects
 	patched           bool
-	// oldPods were there before the patch.
+	// oldPods were there before the attempt.
 	oldPods podSet
 }
 
 // run returns a sentence on where things stand.
-func (a *attempt) run(ctx context.Context) (outcome string, err error) {
+func (a *attempt) run(ctx context.Context) (string, error) {
 	p, id := a.plan, a.plan.live.ID
+	pods, err := a.pods(ctx, p.live)
+	if err != nil {
+		return "", err
+	}
+	a.oldPods = setOf(pods, func(*corev1.Pod) bool { return true })
+	if err := a.createRecord(ctx); err != nil {
+		return "", err
+	}
 	if err := a.writeObjects(ctx); err != nil {
 		return "", err
 	}
+	if err := a.proveAdmission(ctx); err != nil {
+		return "", err
+	}
+
 	proof := a.newProof(ctx, p)
-	if err := a.patch(ctx); err != nil {
+	var change edit
+	if p.editsTemplate {
+		change = injection(p.Options)
+	}
+	if !p.restarts {
+		a.did(id, "unchanged")
+	}
+	a.patched = p.restarts
+	outdated, err := a.replacePods(ctx, p.live, change, "patched", p.isOutdated)
+	if err != nil {
 		return "", err
 	}
 	if !a.Wait {
-		return fmt.Sprintf("The guard is in the pod template of %s. It has not been seen to work.", title(id)), a.markFinished(ctx)
+		return p.whereItIs() + ". It has not been seen to work.", nil
 	}
-	if err := a.awaitRollout(ctx, id, a.oldPods, proof.missing); err != nil {
-		return "", err
+	err = a.awaitRollout(ctx, rollout{id: id, leaving: a.oldPods, outdated: outdated}, proof.missing)
+	return proof.outcome, err
+}
+
+func (p *plan) whereItIs() string {
+	if p.intoPods() {
+		return "The guard is added to new pods of " + title(p.live.ID)
 	}
-	return proof.outcome, a.markFinished(ctx)
+	return "The guard is in the pod template of " + title(p.live.ID)
+}
+
+func (a *attempt) createRecord(ctx context.Context) error {
+	p := a.plan
+	if !p.needsRecord() {
+		return nil
+	}
+	created, o := record.New(p.live.ID, p.live.UID), installed.RecordOf(p.live.ID)
+	if p.first {
+		created.Data = map[string]string{record.InstallingKey: time.Now().UTC().Format(time.RFC3339)}
+	}
+	err := a.Client.Create(ctx, o.Ref().Named(""), created, nil)
+	if !apierrors.IsAlreadyExists(err) {
+		a.created = append(a.created, o)
+	}
+	if err != nil {
+		return inFull(o, err)
+	}
+	a.did(o, "created")
+	return nil
 }
 
 func (a *attempt) writeObjects(ctx context.Context) error {
-	if p := a.plan; p.needsRecord() {
-		created, o := record.New(p.live.ID, p.live.UID), recordOf(p.live.ID)
-		if !inject.IsInjected(p.live.Spec.Template.Spec) {
-			created.Data = map[string]string{record.InstallingKey: time.Now().UTC().Format(time.RFC3339)}
-		}
-		a.created = append(a.created, o)
-		if err := a.Client.Create(ctx, o.ref().Named(""), created, nil); err != nil {
-			if apierrors.IsAlreadyExists(err) {
-				a.created = nil
-			}
-			return inFull(o, err)
-		}
-		a.did(o, "created")
-	}
 	for _, w := range a.plan.writes {
 		if w.present == nil {
 			a.created = append(a.created, w.wanted)
 		} else {
 			a.replaced = append(a.replaced, w.present)
 		}
-		if err := w.wanted.apply(ctx, a.Client); err != nil {
+		if err := apply(ctx, a.Client, w.wanted); err != nil {
 			return err
 		}
 		a.did(w.wanted, w.verb())
@@ -139,28 +154,33 @@ func (a *attempt) writeObjects(ctx context.Context) error {
 	return nil
 }
 
-func (a *attempt) patch(ctx context.Context) (err error) {
-	p, id := a.plan, a.plan.live.ID
-	if !p.restarts {
-		a.did(id, "unchanged")
-		return disown(ctx, a.Client, id)
-	}
-	if a.Wait {
-		if a.oldPods, err = a.podSet(ctx, p.live, nil); err != nil {
-			return err
-		}
-	}
-	a.patched = true
-	if _, _, err := editTemplate(ctx, a.Client, id, injection(p.Options)); err != nil {
-		return err
-	}
-	a.did(id, "patched")
-	return disown(ctx, a.Client, id)
-}
-
-func (a *attempt) markFinished(ctx context.Context) error {
-	if p := a.plan; !p.needsRecord() && (p.record == nil || !p.hasSidecar() || p.record.Data[record.InstallingKey] == "") {
+// proveAdmission comes before any restart, and before a sidecar leaves the template, so no pod starts unguarded.
+func (a *attempt) proveAdmission(ctx context.Context) error {
+	p := a.plan
+	if !p.intoPods() {
 		return nil
 	}
-	return a.Client.Patch(ctx, a.plan.live.ID.Record(), record.Patch{Data: map[string]*string{record.InstallingKey: nil}})
+	works, refusal := a.awaitAdmission(ctx, p.live, p.template, func(pod *corev1.Pod) bool { return !p.isOutdated(pod) })
+	switch {
+	case works:
+		return nil
+	case refusal != nil:
+		return fmt.Errorf("the server refuses a dry-run pod; fix that, or give --into template: %w", refusal)
+	}
+	return errors.New("the admission policy does not add the sidecar to a dry-run pod; " +
+		"check that the server runs the MutatingAdmissionPolicy plugin, or give --into template")
+}
+
+// markFinished only warns of a failure: the guard works, and its own first save shows that too.
+func (a *attempt) markFinished(ctx context.Context) {
+	p := a.plan
+	marked := p.first && p.record == nil || p.record != nil && p.record.Data[record.InstallingKey] != ""
+	if !marked || !p.hasSidecar() {
+		return
+	}
+	finished := record.Patch{Data: map[string]*string{record.InstallingKey: nil}}
+	if err := a.Client.Patch(ctx, p.live.ID.Record(), finished); err != nil {
+		a.warn("the guard is in, but its record still says that it is being installed: %v; to clear that: %s",
+			err, a.command("install", p.live.ID))
+	}
 }

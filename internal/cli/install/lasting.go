@@ -2,7 +2,6 @@ package install
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,109 +9,71 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
-const (
-	patchFile     = "replicaguard-patch.yaml"
-	resourcesFile = "replicaguard-resources.yaml"
-)
+const lastingPage = "docs/install.md#what-a-guard-survives"
 
-// sourceOfGuard names what has the guard in its manifests. It is empty for a guard that install added, and
-// stays so after a takeover by Helm 3, which changes no field and so gains none.
+func manages(entry metav1.ManagedFieldsEntry, field string) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(field))
+}
+
+// sourceOfGuard names what has the guard in its manifests. It is empty for a guard that install added.
 func sourceOfGuard(live *workload.Live) string {
 	i := slices.IndexFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager != kube.FieldManager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`k:{\"name\":\"replicaguard`))
+		return entry.Manager != kube.FieldManager && manages(entry, `k:{\"name\":\"replicaguard`)
 	})
 	if i < 0 {
 		return ""
-	} else if tool := deployer.Of(live); tool != nil {
+	}
+	if tool := deployer.Of(live); tool != nil {
 		return tool.String()
 	}
 	return "manifests that " + live.ManagedFields[i].Manager + " applied"
 }
 
-// printLastingChange is for a workload that some tool will write again.
-func (r *Runner) printLastingChange(p *plan) error {
-	id, tool := p.live.ID, deployer.Of(p.live)
-	if source := sourceOfGuard(p.live); source != "" {
-		if p.restarts || len(p.writes) > 0 {
-			r.warn("the guard came from %s, which will undo this change; make it there too", source)
-		}
+// restartedByUs reports whether the pod template has a restart annotation that install set.
+func restartedByUs(live *workload.Live) bool {
+	return slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == kube.FieldManager && manages(entry, "f:"+workload.RestartedAt)
+	})
+}
+
+// checkLasts refuses to add a guard to a pod template from which a tool would take it again.
+func checkLasts(p *plan) error {
+	tool := deployer.Of(p.live)
+	if p.intoPods() || tool == nil || !p.editsTemplate {
 		return nil
 	}
-	if tool == nil {
-		if owner := metav1.GetControllerOfNoCopy(p.live); owner != nil {
-			r.warn("%s belongs to the %s %s, whose controller may undo this change", id, owner.Kind, owner.Name)
+	fix := "give --into pods"
+	podsAreOut := p.existing.AdmissionVersion == "" || !p.hasSidecar()
+	switch {
+	case tool.Tool == deployer.OLM:
+		if podsAreOut {
+			fix = "point its Subscription at a gateway, as in deploy/examples/olm"
 		}
-		return nil
-	}
-	r.Out.Line("")
-	r.Out.Colored(terminal.Warning, "%s manages %s, and will undo this change when it next replaces it.", tool, id)
-	flags := slices.Concat([]string{"--namespace=" + id.Namespace, "--workload=" + id.String()}, p.Flags)
-	switch tool.Tool {
-	case deployer.Helm:
-		r.printPostRenderer(flags)
-	case deployer.OLM:
-		return r.printSubscription(p)
-	default:
-		r.printPatch(p, tool, flags)
-	}
-	if p.upgrades {
-		r.Out.Line("Add the other flags that you first installed it with.")
+		return fmt.Errorf("%s reverts any change to the pod template of %s; %s", tool, p.live.ID, fix)
+	case inject.MovesTokenMount(p.template.Spec) && !inject.IsInjected(p.live.Spec.Template.Spec):
+		if podsAreOut {
+			fix = "add the guard there with 'replicaguard inject', as in deploy/examples"
+		}
+		return fmt.Errorf("the guard has to move the operator's own token mount, and %s would move it back; %s", tool, fix)
 	}
 	return nil
 }
 
-func (r *Runner) printPostRenderer(flags []string) {
-	words := func(args ...string) string {
-		words := []string{"--post-renderer", "replicaguard"}
-		for _, arg := range args {
-			words = append(words, "--post-renderer-args="+arg)
-		}
-		return terminal.Command(words...)
+// sayWhatLasts is for a workload that some tool will write again.
+func (r *Runner) sayWhatLasts(p *plan) {
+	source, tool, controller := sourceOfGuard(p.live), deployer.Of(p.live), controllerOf(p.live)
+	switch {
+	case source != "" && (p.editsTemplate || p.Options.Policy != nil):
+		r.warn("the guard came from %s, which will undo this change; make it there too", source)
+	case source != "" || p.intoPods():
+	case tool != nil:
+		r.Out.Line("%s manages %s: the guard survives ordinary upgrades, but not a forced replace. See %s",
+			tool, p.live.ID, lastingPage)
+	case controller != "":
+		r.warn("%s belongs to %s, whose controller may undo this change; see %s", p.live.ID, controller, lastingPage)
 	}
-	r.Out.Line("To make it last, add this to every 'helm upgrade'. With Helm 3:")
-	r.printIndented(words(append([]string{"inject", "--filename=-"}, flags...)...))
-	r.Out.Line("With Helm 4, after 'helm plugin install deploy/examples/helm/replicaguard':")
-	r.printIndented(words(flags...))
-}
-
-func (r *Runner) printPatch(p *plan, tool *deployer.Deployer, flags []string) {
-	id := p.live.ID
-	r.Out.Line("To make it last, write two files:")
-	get := terminal.Command(slices.Concat([]string{"kubectl", "get", id.String(), "-n", id.Namespace, "-o", "yaml"}, r.Selection)...)
-	r.printIndented(get + " | replicaguard inject -f - --reverse > operator.yaml")
-	for _, file := range [][2]string{{"patch", patchFile}, {"resources", resourcesFile}} {
-		r.printIndented(terminal.Command(slices.Concat([]string{"replicaguard", "inject", "-f", "operator.yaml"}, flags, []string{"-o", file[0]})...) + " > " + file[1])
-	}
-	target := fmt.Sprintf("target: {kind: %s, name: %q}", id.Kind, id.Name)
-	if tool.Kind == "HelmRelease" {
-		r.Out.Line("Commit %s beside the HelmRelease, and add this to its spec:", resourcesFile)
-		r.printIndented("postRenderers:\n  - kustomize:\n      patches:\n        - " + target + "\n          patch: |\n            # the content of " + patchFile)
-		return
-	}
-	r.Out.Line("Commit them beside the kustomization.yaml of the %s, and add this to it:", tool.Kind)
-	r.printIndented("resources:\n  - " + resourcesFile + "\npatches:\n  - path: " + patchFile + "\n    " + target)
-}
-
-func (r *Runner) printSubscription(p *plan) error {
-	ca := cmp.Or(p.Options.GatewayCAConfigMap, inject.DefaultGatewayCAConfigMap)
-	for _, w := range p.writes {
-		if w.wanted.Data["ca.crt"] != "" {
-			ca = w.wanted.Name
-		}
-	}
-	if p.hasSidecar() {
-		r.Out.Line("A Subscription cannot add a sidecar. Install a gateway as docs/gateway.md describes, and put its CA in the ConfigMap %s.", ca)
-	}
-	r.Out.Line("To make it last, add this to the spec of the operator's Subscription:")
-	config, err := manifest.Marshal(struct {
-		Config inject.SubscriptionConfig `json:"config"`
-	}{p.Options.ForSubscription(ca)})
-	r.printIndented(string(config))
-	return err
 }

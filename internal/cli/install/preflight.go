@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -25,19 +24,39 @@ import (
 
 // preflight refuses a plan that would not guard the operator.
 func (r *Runner) preflight(ctx context.Context, p *plan) error {
-	if err := r.checkRollsOut(p.live); err != nil && p.restarts {
+	if err := checkLasts(p); err != nil {
 		return err
 	}
-	if err := r.checkLostSettings(p); err != nil {
-		return err
+	if p.restarts && r.Manifests == nil {
+		if err := r.checkRollsOut(p.live); err != nil {
+			return err
+		}
 	}
 	switch {
-	case p.SkipChecks || p.upgrades:
+	case p.SkipChecks || p.changesOnlyImage():
 		return nil
 	case p.hasSidecar():
 		return r.checkSidecar(ctx, p)
 	}
 	return r.checkGateway(ctx, p)
+}
+
+// changesOnlyImage reports whether the checks would be about what is there already, which must not block an upgrade.
+func (p *plan) changesOnlyImage() bool {
+	if p.existing.settings == nil || p.Options.Policy != nil || !p.hasSidecar() {
+		return false
+	}
+	old := *p.existing.settings
+	old.Image = p.settings.Image
+	return len(p.settings.ChangesFrom(old)) == 0
+}
+
+// warnOfEviction is for a restart that no edit of the template brings about.
+func (r *Runner) warnOfEviction(live *workload.Live) {
+	if controller := controllerOf(live); controller != "" {
+		r.warn("%s would revert a rolling restart, so pods are evicted one at a time; "+
+			"with one replica, the operator is down until its new pod is ready", controller)
+	}
 }
 
 func (r *Runner) checkRollsOut(live *workload.Live) error {
@@ -47,35 +66,19 @@ func (r *Runner) checkRollsOut(live *workload.Live) error {
 	return nil
 }
 
-// checkLostSettings is for whoever puts a lost guard back with --image alone. Its flags went with its sidecar.
-func (r *Runner) checkLostSettings(p *plan) error {
-	if !p.Options.ImageOnly || p.record == nil || p.unfinished() || inject.IsInjected(p.live.Spec.Template.Spec) {
-		return nil
-	}
-	lost := slices.Clone(p.stale)
-	for _, w := range p.writes {
-		if w.present != nil && w.present.Data != nil && !maps.Equal(w.present.Data, w.wanted.Data) {
-			lost = append(lost, w.present)
-		}
-	}
-	if len(lost) > 0 {
-		return fmt.Errorf("the lost guard had other settings, and this would discard %s\nrepeat the flags that it had, such as --policy or --watch-namespace; to start afresh: %s",
-			listed(lost), r.command("uninstall", p.live.ID))
-	}
-	r.warn("the lost guard's flags went with its sidecar; if it had any, such as --audit or --view, install again with them")
-	return nil
-}
-
 func (r *Runner) checkSidecar(ctx context.Context, p *plan) error {
-	o := p.Options
+	o, content := p.settings, p.Options.Policy
+	if p.kept != nil {
+		content = []byte(p.kept.Data[inject.PolicyKey])
+	}
 	planned := check.Plan{Account: p.live.Account(), WatchNamespaces: o.WatchNamespaces, View: o.View}
 	if o.Audit {
 		planned.Mode = policy.Audit
 	}
-	if o.Policy != nil {
+	if o.PolicyConfigMap != "" {
 		planned.PolicyFile = "the policy"
 	}
-	result := check.Sidecar(ctx, r.Client, planned, o.Policy, r.Progress)
+	result := check.Sidecar(ctx, r.Client, planned, content, r.Progress)
 	r.Progress.Done()
 	if result.Count(check.Failed) > 0 {
 		result.Print(r.Out)
@@ -90,9 +93,9 @@ func (r *Runner) checkSidecar(ctx context.Context, p *plan) error {
 }
 
 func (r *Runner) checkGateway(ctx context.Context, p *plan) error {
-	o, host := p.Options, p.Options.GatewayHost()
+	o, host := p.settings, p.settings.GatewayHost()
 	ca := cmp.Or(o.GatewayCAConfigMap, inject.DefaultGatewayCAConfigMap)
-	if o.GatewayCA == nil && apierrors.IsNotFound(r.Client.Get(ctx, record.ConfigMaps.In(p.live.Namespace).Named(ca), nil)) {
+	if p.Options.GatewayCA == nil && apierrors.IsNotFound(r.Client.Get(ctx, record.ConfigMaps.In(p.live.Namespace).Named(ca), nil)) {
 		return fmt.Errorf("the pod would not start, since %s has no ConfigMap %s with the gateway's CA; give --gateway-ca-file", p.live.Namespace, ca)
 	}
 	found, err := guards.Gateways(ctx, r.Client, host)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
@@ -21,14 +19,13 @@ type proof struct {
 	// gateway is empty for a sidecar. earlier counts the requests that it had from this account before.
 	gateway string
 	earlier int64
-	// wanted is the pod that the install made.
-	wanted corev1.PodSpec
+	plan    *plan
 	// outcome is set once nothing is missing.
 	outcome string
 }
 
 func (r *Runner) newProof(ctx context.Context, p *plan) *proof {
-	proof := &proof{Runner: r, gateway: p.Options.GatewayHost(), wanted: p.template.Spec}
+	proof := &proof{Runner: r, gateway: p.settings.GatewayHost(), plan: p}
 	if proof.gateway != "" && p.restarts && r.Wait {
 		gateways, _ := guards.Gateways(ctx, r.Client, proof.gateway) // missing says so if they cannot be found.
 		for _, g := range gateways {
@@ -47,11 +44,11 @@ func operatorIn(report guards.Report, account string) status.Operator {
 
 // missing says what the proof lacks, or nothing.
 func (p *proof) missing(ctx context.Context, live *workload.Live) (string, error) {
-	if !inject.SameGuard(live.Spec.Template.Spec, p.wanted) {
+	if !inject.SameGuard(live.Spec.Template.Spec, p.plan.template.Spec) {
 		return "", finalError{errors.New("something has undone the change to the pod template; make it where the workload comes from, with 'replicaguard inject'")}
 	}
 	if live.Desired() == 0 {
-		p.outcome = fmt.Sprintf("The guard is in the pod template of %s, which has no pods. It has not been seen to work.", title(live.ID))
+		p.outcome = p.plan.whereItIs() + ", which has no pods. It has not been seen to work."
 		return "", nil
 	}
 	found, err := p.find(ctx, live)
@@ -95,7 +92,13 @@ func (p *proof) find(ctx context.Context, live *workload.Live) ([]*guards.Guard,
 	if p.gateway != "" {
 		return guards.Gateways(ctx, p.Client, p.gateway)
 	}
-	return guards.Find(ctx, p.Client, live.Namespace, live.ID.String())
+	found, err := guards.Search(ctx, p.Client, live.Namespace, live.ID.String())
+	for _, g := range found.Guards {
+		if g.Fault != nil && g.Fault.State == guards.Lost {
+			return nil, finalError{errors.New("the guard is lost: " + g.Fault.Cause)}
+		}
+	}
+	return found.Guards, err
 }
 
 // unfit says why a guard would let a reset through. Of one that cannot be asked, the record has to speak.

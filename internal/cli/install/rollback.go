@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 )
 
@@ -35,46 +36,81 @@ func (a *attempt) rollBack(ctx context.Context, cause error) error {
 func (a *attempt) undo(ctx context.Context) error {
 	p := a.plan
 	for _, o := range a.replaced {
-		if err := o.apply(ctx, a.Client); err != nil {
+		if err := apply(ctx, a.Client, o); err != nil {
 			return err
 		}
 		a.did(o, "restored")
 	}
-	restore, created := removal, a.created
-	if p.unfinished() {
+	unwanted, restore := a.created, removal(&p.settings)
+	hadTemplateGuard := inject.IsInjected(p.live.Spec.Template.Spec) && !p.unfinished()
+	switch {
+	case p.unfinished():
 		// What was there is half of an install that never worked.
-		var err error
-		if created, err = a.addedFor(ctx, p.live.ID, p.live); err != nil {
-			return err
-		}
-	} else if inject.IsInjected(p.live.Spec.Template.Spec) {
+		unwanted = append(p.existing.Objects.Where(func(o *installed.Object) bool { return !a.created.Has(o) }), a.created...)
+	case hadTemplateGuard:
 		restore = a.previousTemplate
 	}
-	if !a.patched && !p.unfinished() {
-		return a.delete(ctx, created)
+
+	// The admission policy goes before its pods do, unless the template is about to get its own guard back.
+	isOutdated := a.withdrawnEdit(unwanted)
+	if !hadTemplateGuard {
+		if err := a.delete(ctx, unwanted.Where((*installed.Object).IsAdmission)); err != nil {
+			return err
+		}
+		unwanted = unwanted.Where(func(o *installed.Object) bool { return !o.IsAdmission() })
+		if p.intoPods() || p.unfinished() && p.existing.AdmissionVersion != "" {
+			if err := a.awaitWithdrawal(ctx, p.live, isOutdated); err != nil {
+				return err
+			}
+		}
 	}
-	failed, err := a.restoreTemplate(ctx, p.live, restore, func(pod *corev1.Pod) bool { return p.unfinished() || !a.oldPods[pod.UID] })
+	if a.patched || p.unfinished() {
+		if err := a.restorePods(ctx, restore, isOutdated); err != nil {
+			return err
+		}
+	}
+	return a.delete(ctx, unwanted)
+}
+
+// withdrawnEdit recognizes the pods that an admission policy has edited in a way that the rollback takes back.
+func (a *attempt) withdrawnEdit(unwanted installed.Objects) podFilter {
+	var restored string
+	policy := a.plan.existing.Objects.OfKind(inject.AdmissionPolicyKind)
+	if policy != nil && unwanted.Find((*installed.Object).IsAdmission) == nil {
+		restored = policy.Annotations[inject.RevisionAnnotation]
+	}
+	return func(pod *corev1.Pod) bool {
+		revision := revisionOf(pod)
+		isOurs := revision == a.plan.revision() && !a.oldPods[pod.UID] || a.plan.unfinished()
+		return revision != "" && revision != restored && isOurs
+	}
+}
+
+func (a *attempt) restorePods(ctx context.Context, restore edit, isOutdated podFilter) error {
+	p := a.plan
+	// With the old annotation, the old pods are the current ones again, and keep running.
+	restartedAt := p.live.Spec.Template.Annotations[workload.RestartedAt]
+	if p.unfinished() && restartedByUs(p.live) {
+		restartedAt = ""
+	}
+	outdated, err := a.replacePods(ctx, p.live, withRestartedAt(restore, restartedAt), "restored", isOutdated)
+	if err != nil || !a.Wait {
+		return err
+	}
+	pods, err := a.pods(ctx, p.live)
 	if err != nil {
 		return err
 	}
-	if a.Wait {
-		// Until then, a pod with the guard may be the only one that runs.
-		if err := a.awaitRollout(ctx, p.live.ID, failed, nil); err != nil {
-			return err
-		}
-	}
-	return a.delete(ctx, created)
+	failed := setOf(pods, func(pod *corev1.Pod) bool { return p.unfinished() || !a.oldPods[pod.UID] })
+	// Until then, a pod with the guard may be the only one that runs.
+	return a.awaitRollout(ctx, rollout{id: p.live.ID, leaving: failed, outdated: outdated}, nil)
 }
 
 // previousTemplate undoes an upgrade, unless that would also undo someone else's change.
 func (a *attempt) previousTemplate(live *workload.Live) (json.RawMessage, error) {
-	before := a.plan.live
-	if !equality.Semantic.DeepEqual(live.Spec.Template, before.Spec.Template) && !equality.Semantic.DeepEqual(live.Spec.Template, a.plan.template) {
+	now, before := live.Spec.Template, a.plan.live
+	if !equality.Semantic.DeepEqual(now, before.Spec.Template) && !equality.Semantic.DeepEqual(now, a.plan.template) {
 		return nil, errors.New("something else has changed the pod template meanwhile, so it is left as it is")
 	}
-	var old struct {
-		Spec struct{ Template json.RawMessage }
-	}
-	err := json.Unmarshal(before.JSON, &old)
-	return old.Spec.Template, err
+	return templateOf(before)
 }

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ type podSet map[types.UID]bool
 
 // pods returns those of a workload that run or may come to.
 func (r *Runner) pods(ctx context.Context, live *workload.Live) (pods []*corev1.Pod, err error) {
-	_, err = kube.List(ctx, r.Client, guards.Pods.In(live.Namespace), metav1.FormatLabelSelector(live.Spec.Selector), func(pod *corev1.Pod) {
+	_, err = kube.List(ctx, r.Client, workload.Pods.In(live.Namespace), metav1.FormatLabelSelector(live.Spec.Selector), func(pod *corev1.Pod) {
 		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		if !ended && guards.WorkloadOf(pod) == live.ID.String() {
 			pods = append(pods, pod)
@@ -42,16 +43,14 @@ func (r *Runner) pods(ctx context.Context, live *workload.Live) (pods []*corev1.
 	return pods, err
 }
 
-// podSet returns those that a filter accepts, or with none all.
-func (r *Runner) podSet(ctx context.Context, live *workload.Live, accepts func(*corev1.Pod) bool) (podSet, error) {
-	pods, err := r.pods(ctx, live)
+func setOf(pods []*corev1.Pod, accepts podFilter) podSet {
 	set := podSet{}
 	for _, pod := range pods {
-		if accepts == nil || accepts(pod) {
+		if accepts(pod) {
 			set[pod.UID] = true
 		}
 	}
-	return set, err
+	return set
 }
 
 // rollout follows one.
@@ -60,19 +59,24 @@ type rollout struct {
 	id record.Workload
 	// leaving are the pods whose failures do not count.
 	leaving podSet
+	// outdated are the pods that are evicted if their controller keeps them.
+	outdated podSet
 	// failingSince is by pod or workload. A crashing container runs now and then, so it is never reset.
 	failingSince map[types.UID]time.Time
 	// unready is a new pod that is being waited for.
 	unready *corev1.Pod
 }
 
+// condition says what is still lacking, or nothing.
+type condition func(context.Context, *workload.Live) (string, error)
+
 // finalError is one that waiting will not end.
 type finalError struct{ error }
 
 // awaitRollout waits until all pods have the present template and the old ones have gone, and then
 // until missing, unless it is nil, names nothing more. It outlasts an API server that is briefly away.
-func (r *Runner) awaitRollout(ctx context.Context, id record.Workload, leaving podSet, missing func(context.Context, *workload.Live) (string, error)) error {
-	f := &rollout{Runner: r, id: id, leaving: leaving, failingSince: map[types.UID]time.Time{}}
+func (r *Runner) awaitRollout(ctx context.Context, f rollout, missing condition) error {
+	f.Runner, f.failingSince = r, map[types.UID]time.Time{}
 	waitingFor := "the API server has not answered"
 	err := wait.PollUntilContextTimeout(ctx, pollEvery, r.Timeout, true, func(ctx context.Context) (bool, error) {
 		live, state, err := f.look(ctx)
@@ -130,7 +134,7 @@ func (f *rollout) look(ctx context.Context) (live *workload.Live, state string, 
 		if _, ready := workload.ReadySince(pod); ready {
 			continue
 		} else if blocksStatefulSet(pod, live) {
-			return live, "pod " + pod.Name + " is being replaced", f.Client.Delete(ctx, guards.Pods.In(pod.Namespace).Named(pod.Name))
+			return live, "pod " + pod.Name + " is being replaced", f.deletePod(ctx, pod)
 		} else if f.leaving[pod.UID] {
 			continue
 		}
@@ -141,10 +145,48 @@ func (f *rollout) look(ctx context.Context) (live *workload.Live, state string, 
 			return live, fmt.Sprintf("container %s of pod %s does not start", failure.Container, pod.Name), nil
 		}
 	}
-	if old := ending + max(0, alive-int(live.Desired())); state == "" && old > 0 {
+	old := ending + max(0, alive-int(live.Desired()))
+	if old == 0 && live.Updated() {
+		evicting, err := f.evictNext(ctx, live, pods)
+		return live, cmp.Or(evicting, state), err
+	}
+	if state == "" && old > 0 {
 		state = text.Count(old, "old pod") + " still running"
 	}
 	return live, state, nil
+}
+
+// evictNext replaces one outdated pod, once all the others are ready. It says what is left to do, or nothing.
+func (f *rollout) evictNext(ctx context.Context, live *workload.Live, pods []*corev1.Pod) (string, error) {
+	var outdated []*corev1.Pod
+	var available int32
+	for _, pod := range pods {
+		_, ready := workload.ReadySince(pod)
+		switch {
+		case pod.DeletionTimestamp != nil:
+			continue
+		case ready:
+			available++
+		case f.outdated[pod.UID]:
+			// It serves nothing, and a PodDisruptionBudget might keep it for ever.
+			return "pod " + pod.Name + " is being replaced", f.deletePod(ctx, pod)
+		}
+		if f.outdated[pod.UID] {
+			outdated = append(outdated, pod)
+		}
+	}
+	switch {
+	case available < live.Desired():
+		// The workload's status may not show an eviction yet.
+		return fmt.Sprintf("%d of %d pods are available", available, live.Desired()), nil
+	case len(outdated) == 0:
+		return "", nil
+	}
+	return text.Count(len(outdated), "old pod") + " still running", f.evict(ctx, outdated[0])
+}
+
+func (f *rollout) deletePod(ctx context.Context, pod *corev1.Pod) error {
+	return f.Client.Delete(ctx, workload.Pods.In(pod.Namespace).Named(pod.Name))
 }
 
 // lasts notes that something fails, and reports whether it has for too long.

@@ -1,6 +1,6 @@
 // Package install puts a guard in front of a live operator, and takes it out. What it changes comes from inject.
 //
-// The objects go in before the pod template and come out after it, and the record is the first and
+// The objects go in before pods get the guard and come out after they have lost it, and the record is the first and
 // the last of them. So a run that is cut off leaves a working operator, and a trace that the next run finds.
 package install
 
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -31,6 +32,8 @@ type Runner struct {
 	Wait   bool
 	// Timeout bounds each rollout.
 	Timeout time.Duration
+	// Manifests, if set, gets the objects of a dry run as YAML, in place of a description.
+	Manifests io.Writer
 	// Selection is the flags that point a printed command at the same cluster.
 	Selection []string
 }

@@ -2,61 +2,194 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
+	"replicaguard.io/replicaguard/internal/cli/rights"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
-// Settings are what the user asked of an install.
-type Settings struct {
+// Request is what the user asked of an install.
+type Request struct {
 	// Options have no recipe applied.
 	Options inject.Options
-	// Recipe is the one that was named. With none, a built-in one that fits is used unless NoRecipe is set.
-	Recipe   *recipe.Recipe
-	NoRecipe bool
-	// Given tells whether a flag of inject was given, and Flags are those with their values.
-	Given      func(flag string) bool
-	Flags      []string
+	// Recipe is the one that was named. With none, a first install uses a built-in one that fits, unless NoRecipe.
+	Recipe     *recipe.Recipe
+	NoRecipe   bool
 	SkipChecks bool
 }
 
-// complete fills in what the user left to be found out.
-func (r *Runner) complete(ctx context.Context, s Settings, live *workload.Live) (Settings, error) {
+// chooseOptions adds to the user's flags the settings that they change, and what was left to be found out.
+func (r *Runner) chooseOptions(ctx context.Context, p *plan) error {
+	options := &p.Options
+	options.AdmissionVersion = p.existing.AdmissionVersion
+	if err := r.recoverSettings(p); err != nil {
+		return err
+	}
+	if err := r.applyRecipe(p); err != nil {
+		return err
+	}
+	if err := r.limitScope(p); err != nil {
+		return err
+	}
+	if err := r.chooseSidecarKind(ctx, p); err != nil {
+		return err
+	}
+	return r.chooseInto(ctx, p)
+}
+
+// recoverSettings never gives a lost guard the defaults in silence.
+func (r *Runner) recoverSettings(p *plan) error {
+	options := &p.Options
+	if p.existing.settings != nil {
+		options.Current = new(*p.existing.settings)
+		return nil
+	}
+	left := p.existing.Objects.Where(func(o *installed.Object) bool {
+		return o.Kind != "ConfigMap" || o.IsRecord() || o.Data[inject.PolicyKey] != ""
+	})
+	p.first = len(left) == 0 || p.unfinished()
+	if len(left) == 0 {
+		return nil
+	}
+	namesSettings := slices.ContainsFunc(options.Named, func(flag string) bool {
+		return flag != "image" && flag != "container"
+	})
+	switch {
+	case p.first || options.Reset:
+	case namesSettings:
+		r.warn("the lost guard's settings are gone, so it gets these flags, and the policy and bindings that are left")
+	default:
+		return fmt.Errorf("%s had a guard, and no copy of its settings is left; "+
+			"give --image with the flags that it had, or with --reset for the defaults", title(p.live.ID))
+	}
+	options.Current = &inject.Settings{}
+	options.Current.WatchNamespaces, _ = left.Scope(nil)
+	if policy := left.Find(func(o *installed.Object) bool { return o.Data[inject.PolicyKey] != "" }); policy != nil {
+		options.Current.PolicyConfigMap = policy.Name
+	}
+	return nil
+}
+
+func (r *Runner) applyRecipe(p *plan) error {
+	chosen := p.Recipe
+	if chosen == nil && !p.NoRecipe && (p.first || p.Options.Reset) {
+		fitting, err := recipe.For(p.live.ID)
+		if err != nil || fitting == nil {
+			return err
+		}
+		chosen = fitting
+		r.note("using the recipe %s, which fits the workload's name; 'replicaguard recipes %[1]s' shows it, "+
+			"and --recipe none leaves it out", chosen.Name)
+	}
+	if chosen == nil {
+		return nil
+	}
+	options, cautions := chosen.Apply(p.Options)
+	p.Options = options
+	for _, caution := range cautions {
+		r.note("%s", caution)
+	}
+	return nil
+}
+
+// limitScope takes the scope from the guard's bindings, unless a flag states one. We run with an admin's
+// permissions, and the operator may have edited all else that the settings are read from.
+func (r *Runner) limitScope(p *plan) error {
+	options := p.Options
+	hasFlag := options.Reset || options.Names("watch-namespace") || len(options.WatchNamespaces) > 0
+	if hasFlag || p.existing.settings == nil || options.Current.UsesGateway() || options.NamesGateway() {
+		return nil
+	}
+	claimed := options.Current.WatchNamespaces
+	scope, bound := p.existing.Objects.Scope(claimed)
+	if !bound {
+		return fmt.Errorf("the guard's bindings are gone, or you may not see them, and its settings name %s; "+
+			"to bind it, give --watch-namespace with its namespaces, or with an empty value for all", scopeText(claimed))
+	}
+	if !slices.Equal(scope, claimed) {
+		r.warn("the guard's settings name %s, but it is bound in %s, so that stays; --watch-namespace changes it",
+			scopeText(claimed), scopeText(scope))
+	}
+	options.Current.WatchNamespaces = scope
+	return nil
+}
+
+func scopeText(namespaces []string) string {
+	if len(namespaces) == 0 {
+		return "all namespaces"
+	}
+	return strings.Join(namespaces, ", ")
+}
+
+// chooseSidecarKind is for a server with no native sidecars.
+func (r *Runner) chooseSidecarKind(ctx context.Context, p *plan) error {
 	server, err := r.Client.Version(ctx)
 	if err != nil {
-		return s, err
+		return err
 	}
-	s.Flags = slices.Clone(s.Flags)
-	// A sidecar that is there keeps its settings, but a command that is printed for it needs them all the same.
-	keeps := s.Options.ImageOnly && inject.HasSidecar(live.Spec.Template.Spec) && !s.Given("container")
-	var notes []string
-	options := s.Options
-	if s.Recipe == nil && !s.NoRecipe {
-		if s.Recipe, err = recipe.For(live.ID); err != nil {
-			return s, err
-		} else if s.Recipe != nil {
-			s.Flags = append(s.Flags, "--recipe="+s.Recipe.Name)
-			notes = append(notes, fmt.Sprintf("using the recipe %s, which fits the workload's name; 'replicaguard recipes %[1]s' shows it, and --recipe none leaves it out", s.Recipe.Name))
+	options := &p.Options
+	if !kube.LacksNativeSidecars(server) || options.Names("legacy-sidecar") || options.Result().UsesGateway() {
+		return nil
+	}
+	if options.Current == nil || !options.Current.LegacySidecar {
+		r.note("Kubernetes %s has no native sidecars, so the guard is an ordinary container", server.GitVersion)
+	}
+	options.LegacySidecar = true
+	return nil
+}
+
+// chooseInto leaves an installed guard where it is.
+func (r *Runner) chooseInto(ctx context.Context, p *plan) error {
+	settings := p.Options.Result()
+	switch {
+	case settings.Into == inject.IntoPods && p.existing.AdmissionVersion == "":
+		return errors.New("this server has no MutatingAdmissionPolicy, which --into pods needs; give --into template")
+	case settings.Into != "":
+		return nil
+	}
+	obstacle, err := r.obstacleToPods(ctx, p, settings)
+	if err != nil {
+		return err
+	}
+	if obstacle == "" {
+		p.Options.Into = inject.IntoPods
+		r.note("using --into pods: an admission policy adds the sidecar to the operator's pods as they are created")
+	} else {
+		p.Options.Into = inject.IntoTemplate
+		r.note("using --into template, since %s", obstacle)
+	}
+	return nil
+}
+
+// obstacleToPods says why the guard cannot go into pods, or returns "".
+func (r *Runner) obstacleToPods(ctx context.Context, p *plan, settings inject.Settings) (string, error) {
+	switch {
+	case settings.UsesGateway():
+		return "a gateway needs no sidecar", nil
+	case p.existing.AdmissionVersion == "":
+		return "this server has no MutatingAdmissionPolicy", nil
+	case settings.LegacySidecar:
+		return "--into pods adds only native sidecars", nil
+	}
+	needed := []kube.Right{workload.Pods.In(p.live.Namespace).Right("create")}
+	for _, resource := range []string{"mutatingadmissionpolicies", "mutatingadmissionpolicybindings"} {
+		ref := kube.Resource(admissionv1.GroupName, p.existing.AdmissionVersion, resource)
+		needed = append(needed, ref.Right("create"), ref.Right("list"))
+	}
+	for _, right := range slices.Backward(needed) {
+		allowed, err := rights.Allowed(ctx, r.Client, "", right)
+		if err != nil || !allowed {
+			return "you may not " + right.String(), err
 		}
 	}
-	if s.Recipe != nil {
-		var cautions []string
-		options, cautions = s.Recipe.Apply(options, s.Given)
-		notes = append(notes, cautions...)
-	}
-	if kube.LacksNativeSidecars(server) && !s.Given("legacy-sidecar") && options.GatewayHost() == "" {
-		options.LegacySidecar, s.Flags = true, append(s.Flags, "--legacy-sidecar")
-		notes = append(notes, fmt.Sprintf("Kubernetes %s has no native sidecars, so the guard is an ordinary container", server.GitVersion))
-	}
-	if !keeps {
-		s.Options = options
-		for _, note := range notes {
-			r.note("%s", note)
-		}
-	}
-	return s, nil
+	return "", nil
 }

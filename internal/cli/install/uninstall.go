@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/record"
@@ -27,27 +29,23 @@ func (r *Runner) Uninstall(ctx context.Context, id record.Workload) error {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	objects, err := r.addedFor(ctx, id, live)
+	found, err := r.findExisting(ctx, id, live)
 	if err != nil {
 		return err
 	}
-	if live == nil && len(objects) == 0 {
+	if live == nil && len(found.Objects) == 0 {
 		return noSuchWorkload(id)
 	}
+	r.warnOfHiddenObjects(id, found)
+	objects := found.Objects
 	had := len(objects) > 0
 	if live != nil {
-		injected := inject.IsInjected(live.Spec.Template.Spec)
-		if err := r.checkRollsOut(live); err != nil && injected {
-			return err
-		}
 		reports := r.reportsOn(ctx, live, objects)
-		had = had || injected || len(reports) > 0
-		if injected {
-			r.warnBeforeRemoval(ctx, live, reports, objects)
-		}
-		if err := r.takeOut(ctx, live); err != nil {
+		had = had || found.settings != nil || len(reports) > 0
+		if err := r.takeOut(ctx, live, found, reports); err != nil {
 			return err
 		}
+		objects = objects.Where(func(o *installed.Object) bool { return !o.IsAdmission() })
 		r.tellGateways(ctx, live, reports)
 		if held, err := r.holdsGuardedPods(ctx, live); held || err != nil {
 			return err
@@ -65,15 +63,27 @@ func (r *Runner) Uninstall(ctx context.Context, id record.Workload) error {
 	return nil
 }
 
+// warnOfHiddenObjects is for a user whose permissions end at the namespace.
+func (r *Runner) warnOfHiddenObjects(id record.Workload, found existing) {
+	mayBeClusterWide := found.settings == nil || !found.settings.UsesGateway() && len(found.settings.WatchNamespaces) == 0
+	if found.HidesClusterRoles && mayBeClusterWide && len(found.Objects) > 0 {
+		r.warn("you may not list ClusterRoles and their bindings, so any of this guard's stay; "+
+			"someone who may can delete them: %s", r.command("uninstall", id))
+	}
+}
+
+type reportsByGuard map[*guards.Guard]guards.Report
+
 // reportsOn asks the guards that know of the operator. It does without those that cannot be found.
-func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects []*object) map[*guards.Guard]guards.Report {
+func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects installed.Objects) reportsByGuard {
 	var found []*guards.Guard
-	if pod := live.Spec.Template.Spec; inject.HasSidecar(pod) {
+	pod := live.Spec.Template.Spec
+	if inject.HasSidecar(pod) || objects.OfKind(inject.AdmissionPolicyKind) != nil {
 		found, _ = guards.Find(ctx, r.Client, live.Namespace, live.ID.String())
-	} else if !slices.ContainsFunc(objects, (*object).isRecord) {
+	} else if !slices.ContainsFunc(objects, (*installed.Object).IsRecord) {
 		found, _ = guards.Gateways(ctx, r.Client, workload.ServerHost(pod))
 	}
-	reports := map[*guards.Guard]guards.Report{}
+	reports := reportsByGuard{}
 	for _, g := range found {
 		report := g.Status(ctx, r.Client, status.DefaultPeriod)
 		if slices.ContainsFunc(report.Rows, func(row guards.Row) bool { return row.Caller == live.Account() }) {
@@ -83,8 +93,8 @@ func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects []*
 	return reports
 }
 
-func (r *Runner) warnBeforeRemoval(ctx context.Context, live *workload.Live, reports map[*guards.Guard]guards.Report, objects []*object) {
-	notes := slices.ContainsFunc(objects, func(o *object) bool { return strings.Contains(o.Data[inject.PolicyKey], "managers") })
+func (r *Runner) warnBeforeRemoval(ctx context.Context, live *workload.Live, reports reportsByGuard, objects installed.Objects) {
+	notes := slices.ContainsFunc(objects, func(o *installed.Object) bool { return strings.Contains(o.Data[inject.PolicyKey], "managers") })
 	var shown []status.Workload
 	for _, report := range reports {
 		operator := operatorIn(report, live.Account())
@@ -108,14 +118,52 @@ func (r *Runner) warnBeforeRemoval(ctx context.Context, live *workload.Live, rep
 	r.warnOfOutage(ctx, live)
 }
 
-// takeOut also waits for an earlier removal, whose pods may still need the guard's objects.
-func (r *Runner) takeOut(ctx context.Context, live *workload.Live) error {
-	guarded, err := r.restoreTemplate(ctx, live, removal, isGuarded)
-	if err != nil || len(guarded) == 0 || !r.Wait || r.DryRun {
+// takeOut stops pods from getting the guard, and replaces those that have it.
+// It also waits for an earlier removal, whose pods may still need the guard's objects.
+func (r *Runner) takeOut(ctx context.Context, live *workload.Live, found existing, reports reportsByGuard) error {
+	pods, err := r.pods(ctx, live)
+	if err != nil {
 		return err
 	}
+	admission := found.Objects.Where((*installed.Object).IsAdmission)
+	if inject.IsInjected(live.Spec.Template.Spec) || len(admission) > 0 {
+		if err := r.checkRollsOut(live); err != nil {
+			return err
+		}
+		r.warnBeforeRemoval(ctx, live, reports, found.Objects)
+	}
+	wasEdited := func(pod *corev1.Pod) bool { return revisionOf(pod) != "" }
+	if slices.ContainsFunc(pods, wasEdited) {
+		r.warnOfEviction(live)
+	}
+	if err := r.delete(ctx, admission); err != nil {
+		return err
+	}
+	if len(admission) > 0 && !r.DryRun {
+		if err := r.awaitWithdrawal(ctx, live, wasEdited); err != nil {
+			return err
+		}
+	}
+
+	restore := removal(found.settings)
+	if restartedByUs(live) && found.settings != nil {
+		restore = withRestartedAt(restore, "")
+	}
+	outdated, err := r.replacePods(ctx, live, restore, "restored", wasEdited)
+	if err != nil || !r.Wait || r.DryRun {
+		return err
+	}
+	guarded := setOf(pods, isGuarded)
+	maps.Copy(guarded, outdated)
+	if len(guarded) == 0 {
+		return nil
+	}
+	return r.awaitRemoval(ctx, live, rollout{id: live.ID, leaving: guarded, outdated: outdated})
+}
+
+func (r *Runner) awaitRemoval(ctx context.Context, live *workload.Live, replacement rollout) error {
 	putBack := finalError{errors.New("something has put the guard back in the pod template; take it out where the workload comes from")}
-	err = r.awaitRollout(ctx, live.ID, guarded, func(_ context.Context, now *workload.Live) (string, error) {
+	err := r.awaitRollout(ctx, replacement, func(_ context.Context, now *workload.Live) (string, error) {
 		if inject.IsInjected(now.Spec.Template.Spec) {
 			return "", putBack
 		}
@@ -127,7 +175,7 @@ func (r *Runner) takeOut(ctx context.Context, live *workload.Live) error {
 		err = errors.New("the uninstall was interrupted")
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nthe guard is out of the pod template, and its objects stay for its old pods; to finish: %s", err, r.command("uninstall", live.ID))
+		return fmt.Errorf("%w\nnew pods get no guard, and its objects stay for its old pods; to finish: %s", err, r.command("uninstall", live.ID))
 	}
 	return nil
 }
@@ -139,30 +187,16 @@ func (r *Runner) holdsGuardedPods(ctx context.Context, live *workload.Live) (boo
 	if r.Wait || live.Held() == "" {
 		return false, nil
 	}
-	guarded, err := r.podSet(ctx, live, isGuarded)
+	pods, err := r.pods(ctx, live)
+	guarded := setOf(pods, isGuarded)
 	if len(guarded) > 0 {
 		r.Out.Line("The guard's objects stay for its pods, since %s. Once those are replaced: %s", live.Held(), r.command("uninstall", live.ID))
 	}
 	return len(guarded) > 0, err
 }
 
-// restoreTemplate returns the pods that are to go.
-func (r *Runner) restoreTemplate(ctx context.Context, live *workload.Live, restore edit, goes func(*corev1.Pod) bool) (leaving podSet, err error) {
-	before, after, err := editTemplate(ctx, r.writer(), live.ID, restore)
-	if err != nil {
-		return nil, err
-	}
-	if after.Generation != before.Generation {
-		r.did(live.ID, "restored")
-	}
-	if err := disown(ctx, r.writer(), live.ID); err != nil || !r.Wait {
-		return nil, err
-	}
-	return r.podSet(ctx, live, goes)
-}
-
 // tellGateways keeps them from reporting the operator as one that bypasses them.
-func (r *Runner) tellGateways(ctx context.Context, live *workload.Live, reports map[*guards.Guard]guards.Report) {
+func (r *Runner) tellGateways(ctx context.Context, live *workload.Live, reports reportsByGuard) {
 	for g := range reports {
 		if !g.Gateway || g.Record == nil {
 			continue

@@ -8,15 +8,15 @@ import (
 )
 
 // Apply returns options with the recipe's value for each flag that the user did not give, and
-// notes for the user. given tells whether a flag of inject, such as "via", was given.
-func (r Recipe) Apply(options inject.Options, given func(flag string) bool) (inject.Options, []string) {
-	defaults := r.Inject
+// notes for the user.
+func (r Recipe) Apply(options inject.Options) (inject.Options, []string) {
+	defaults, given := r.Inject, options.Names
 	options.LikelyWorkload, options.LikelyContainer = defaults.Workload, defaults.Container
 	if options.Reverse {
 		return options, nil
 	}
 	notes := append([]string(nil), r.Cautions...)
-	if options.Via == inject.ViaGateway || given("gateway") || given("gateway-ca-file") || given("gateway-ca-configmap") {
+	if options.NamesGateway() {
 		if r.Routes != nil {
 			notes = append(notes, fmt.Sprintf("a gateway has its own policy: add the rules of recipe %s to this operator's route there; 'replicaguard recipes' shows them", r.Name))
 		}

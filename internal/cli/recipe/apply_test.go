@@ -1,7 +1,6 @@
 package recipe
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -18,23 +17,20 @@ func TestApply(t *testing.T) {
 		options, want inject.Options
 		notes         []string
 	}{{
-		name: "defaults",
-		want: inject.Options{
-			Via: inject.ViaKubeconfig, LegacySidecar: true, WatchNamespaces: []string{"010", "no"},
-			Port: 7444, AdminPort: 7644, View: "asked", Policy: recipe.Policy(),
-		},
+		name:  "defaults",
+		want:  inject.Options{Settings: inject.Settings{Via: inject.ViaKubeconfig, LegacySidecar: true, WatchNamespaces: []string{"010", "no"}, Port: 7444, AdminPort: 7644, View: "asked"}, Policy: recipe.Policy()},
 		notes: []string{"Workers drop their jobs."},
 	}, {
 		name:    "flags win, also false and empty ones",
 		given:   "via legacy-sidecar watch-namespace port admin-port view policy",
-		options: inject.Options{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live", Policy: []byte("mine")},
-		want:    inject.Options{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live", Policy: []byte("mine")},
+		options: inject.Options{Settings: inject.Settings{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live"}, Policy: []byte("mine")},
+		want:    inject.Options{Settings: inject.Settings{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live"}, Policy: []byte("mine")},
 		notes:   []string{"Workers", "asks for --via kubeconfig", "--policy replaces"},
 	}, {
 		name:    "a gateway takes no sidecar settings",
 		given:   "gateway",
-		options: inject.Options{Gateway: "guard.ops.svc"},
-		want:    inject.Options{Gateway: "guard.ops.svc"},
+		options: inject.Options{Settings: inject.Settings{Gateway: "guard.ops.svc"}},
+		want:    inject.Options{Settings: inject.Settings{Gateway: "guard.ops.svc"}},
 		notes:   []string{"Workers", "a gateway has its own policy", "set view: asked on this operator's route"},
 	}, {
 		name:    "a reverse only finds the workload",
@@ -43,7 +39,9 @@ func TestApply(t *testing.T) {
 		want:    inject.Options{Reverse: true},
 	}} {
 		t.Run(tc.name, func(t *testing.T) {
-			got, notes := recipe.Apply(tc.options, func(flag string) bool { return slices.Contains(strings.Fields(tc.given), flag) })
+			tc.options.Named, tc.want.Named = strings.Fields(tc.given), strings.Fields(tc.given)
+
+			got, notes := recipe.Apply(tc.options)
 
 			tc.want.LikelyWorkload, tc.want.LikelyContainer = "*queue", "manager"
 			assert.Equal(t, tc.want, got)

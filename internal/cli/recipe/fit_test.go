@@ -25,7 +25,7 @@ func TestFitNotes(t *testing.T) {
 		{nil, "shop", nil},
 	} {
 		pod := "{apiVersion: v1, kind: Pod, metadata: {namespace: ops, name: " + test.workload + "}, spec: {containers: [{name: manager}]}}"
-		result, err := inject.Run([]byte(pod), inject.Options{Image: "guard"})
+		result, err := inject.Run([]byte(pod), inject.Options{Settings: inject.Settings{Image: "guard"}})
 		require.NoError(t, err)
 
 		notes, err := FitNotes(test.used, result.Injected)

@@ -7,7 +7,6 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/terminal"
-	"replicaguard.io/replicaguard/internal/policy"
 )
 
 // shell spells commands as the user would.
@@ -49,7 +48,7 @@ func (w *Workload) advise(s shell) {
 			w.Next = s.command("status", "-n", g.Namespace)
 		} else {
 			w.Fix += " Switch it back:"
-			w.Next = s.command("mode", g.Name, "-n", g.Namespace, string(policy.Enforce))
+			w.Next = s.command("mode", g.Name, "-n", g.Namespace, "resume")
 		}
 	default:
 		w.Fix = fmt.Sprintf("The %s is installed already. Check that it gets the operator's requests:", g.Guard)

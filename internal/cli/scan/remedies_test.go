@@ -69,7 +69,7 @@ func TestAGuardChangesTheStateAndTheNextCommand(t *testing.T) {
 		"a reset in spite of the guard":   {sidecar(guards.Guarded, func(g *guardedOperator) { g.since = now.Add(-time.Hour) }), Fight, Fight, "check -n ops"},
 		"an apply that went through it":   {sidecar(guards.Guarded, func(g *guardedOperator) { g.since, g.writes = now.Add(-time.Hour), sawWrite(policy.Enforce) }), Suspect, Calm, ""},
 		"a guard that does not answer":    {sidecar(guards.Unknown, nil), Fight, Fight, "check -n ops"},
-		"a paused guard":                  {sidecar(guards.Paused, func(g *guardedOperator) { g.Until = now }), Fight, Fight, "mode keeper -n ops enforce"},
+		"a paused guard":                  {sidecar(guards.Paused, func(g *guardedOperator) { g.Until = now }), Fight, Fight, "mode keeper -n ops resume"},
 		"audit mode for this workload":    {sidecar(guards.Guarded, func(g *guardedOperator) { g.writes = sawWrite(policy.Audit) }), Fight, Fight, "status -n ops"},
 		"the guard of another writer":     {sidecar(guards.Guarded, func(g *guardedOperator) { g.Name, g.writes = "other", sawWrite(policy.Enforce) }), Fight, Fight, install},
 		"a lost guard":                    {lost, Fight, Fight, install},

@@ -1,7 +1,9 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -49,11 +51,25 @@ func ReadySince(pod *corev1.Pod) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// ServerHost returns the KUBERNETES_SERVICE_HOST that a pod's spec gives a container, if any.
+// GatewayVariable holds the HOST:PORT of the gateway that an operator's kubeconfig names.
+const GatewayVariable = "REPLICAGUARD_GATEWAY"
+
+// Variable returns the value that a container's spec states for one, or "".
+func Variable(c corev1.Container, name string) string {
+	for _, variable := range c.Env {
+		if variable.Name == name {
+			return variable.Value
+		}
+	}
+	return ""
+}
+
+// ServerHost returns the host that a pod's spec points a container at, if any.
 func ServerHost(pod corev1.PodSpec) string {
 	for _, c := range pod.Containers {
-		if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "KUBERNETES_SERVICE_HOST" }); i >= 0 {
-			return c.Env[i].Value
+		gateway, _, _ := net.SplitHostPort(Variable(c, GatewayVariable)) // Most containers have none.
+		if host := cmp.Or(Variable(c, "KUBERNETES_SERVICE_HOST"), gateway); host != "" {
+			return host
 		}
 	}
 	return ""

@@ -24,12 +24,13 @@ type Live struct {
 
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Replicas       int32
-		Paused         bool
-		Selector       *metav1.LabelSelector
-		Template       corev1.PodTemplateSpec
-		Strategy       appsv1.DeploymentStrategy
-		UpdateStrategy struct {
+		Replicas             int32
+		Paused               bool
+		Selector             *metav1.LabelSelector
+		Template             corev1.PodTemplateSpec
+		VolumeClaimTemplates []metav1.PartialObjectMetadata
+		Strategy             appsv1.DeploymentStrategy
+		UpdateStrategy       struct {
 			Type          string
 			RollingUpdate struct{ Partition int32 }
 		}
@@ -65,6 +66,19 @@ func (l *Live) Desired() int32 { return l.Spec.Replicas + l.Status.DesiredNumber
 
 // Observed reports whether its status is about its present spec.
 func (l *Live) Observed() bool { return l.Status.ObservedGeneration >= l.Generation }
+
+// Updated reports whether its controller has made all the pods of the present template.
+func (l *Live) Updated() bool {
+	return l.Observed() && l.Status.UpdatedReplicas+l.Status.UpdatedNumberScheduled >= l.Desired()
+}
+
+// RestartedAt is the annotation with which kubectl rollout restart replaces pods.
+const RestartedAt = "kubectl.kubernetes.io/restartedAt"
+
+// WouldKeep reports whether one of its pods is neither ending nor from before the last restart.
+func (l *Live) WouldKeep(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Annotations[RestartedAt] == l.Spec.Template.Annotations[RestartedAt]
+}
 
 // Rollout says what its controller has yet to do, or nothing. Old pods may outlast that.
 func (l *Live) Rollout() string {

@@ -1,0 +1,194 @@
+package guards
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"replicaguard.io/replicaguard/internal/cli/deployer"
+	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
+	"replicaguard.io/replicaguard/internal/cli/rights"
+	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/record"
+)
+
+// examine sets Fault and Settings. It is the one place that judges what is installed, so every command agrees.
+// It reports false where the traces are of no guard.
+func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) {
+	g.Fault = g.podFault()
+	id, isWorkload := g.id()
+	if !isWorkload {
+		return true
+	}
+	live, err := workload.Read(ctx, client, id)
+	if err != nil {
+		return g.examineWithoutWorkload(err)
+	}
+	template := live.Spec.Template
+	g.Gateway, g.account = g.Gateway || IsGateway(template.Labels), live.Account()
+	if !g.Gateway {
+		g.Settings, _ = g.inventory.Objects.Settings(live) // A workload from the server always reads.
+	}
+	if g.Settings != nil && g.Settings.UsesGateway() {
+		// The gateway reports on this operator. A sidecar's record and pods may be there until the move is done.
+		return len(g.Replicas) > 0
+	}
+
+	cause := g.lossOfSidecar(ctx, client, live)
+	if cause == "" && g.Settings != nil {
+		cause = cmp.Or(g.lossOfPolicy(ctx, client), g.lossOfPermissions(ctx, client))
+	}
+	switch {
+	case cause != "":
+		g.Fault = g.lost(cause)
+	case live.Refusal() != "":
+		g.Fault = &Fault{
+			State: CannotStart, Cause: "its pod is refused: " + live.Refusal(), Fix: "let the pod in, or take the guard out",
+		}
+	case len(g.Replicas) > 0:
+	case live.Desired() == 0:
+		g.Fault = &Fault{State: Stopped}
+	default:
+		reason := cmp.Or(live.Held(), live.Rollout(), "none has been created")
+		g.Fault = &Fault{State: Unknown, Cause: "no pod has the guard yet, since " + reason, Fix: "let the rollout finish"}
+	}
+	return true
+}
+
+// id reports false for a Job or a bare pod.
+func (g *Guard) id() (record.Workload, bool) {
+	id, err := record.ParseWorkload(g.Namespace + "/" + g.Workload)
+	return id, err == nil
+}
+
+func (g *Guard) examineWithoutWorkload(err error) (exists bool) {
+	left := g.inventory.Objects
+	if g.Record != nil && len(g.Record.OwnerReferences) == 0 {
+		// With an owner, the garbage collector is about to delete it.
+		id, _ := g.id()
+		left = append(left, installed.RecordOf(id))
+	}
+	switch {
+	case len(g.Replicas) > 0:
+	case !apierrors.IsNotFound(err):
+		g.Fault = &Fault{
+			State: Unknown, Cause: "it has objects and no pod: " + err.Error(), Fix: "ask as someone who may get the workload",
+		}
+	case len(left) == 0:
+		return false
+	default:
+		g.Fault = &Fault{
+			State: Lost, Cause: "its workload is gone, and these are left: " + left.String(),
+			Fix: "delete what is left", Commands: []string{g.command("uninstall")},
+		}
+	}
+	return true
+}
+
+func (g *Guard) lost(cause string) *Fault {
+	fault := &Fault{
+		State: Lost, Cause: cause,
+		Fix:      "put the guard back as it was, or if you removed it on purpose, delete what is left",
+		Commands: []string{g.command("install"), g.command("uninstall")},
+	}
+	if g.Settings == nil {
+		fault.Fix = "put the guard back with the flags that it had, of which no copy is left, " +
+			"or if you removed it on purpose, delete what is left"
+		fault.Commands[0] = g.command("install", "--image", "IMAGE")
+	}
+	if g.Record != nil && g.Record.Unfinished() && len(g.Replicas) == 0 {
+		fault.Cause, fault.Fix = "an install has begun and not added the sidecar", "finish it or undo it"
+	}
+	return fault
+}
+
+// lossOfSidecar says why the workload's pods lack a whole sidecar or will come to, or returns "".
+func (g *Guard) lossOfSidecar(ctx context.Context, client *kube.Client, live *workload.Live) string {
+	pod := live.Spec.Template.Spec
+	_, _, runsGuard := guardIn(pod)
+	admitted := slices.ContainsFunc(g.Replicas, func(r Replica) bool {
+		return r.Pod.Annotations[inject.RevisionAnnotation] != ""
+	})
+	missing := inject.MissingPart(pod)
+	switch {
+	case missing == "":
+		return ""
+	case g.Settings != nil && g.Settings.Into == inject.IntoPods, g.Settings == nil && admitted:
+		return g.lossOfAdmission(ctx, client, live)
+	case runsGuard && g.Settings == nil && !workload.UsesOwnCluster(pod), runsGuard && g.Gateway:
+		// A gateway, or a sidecar that someone has wired up by hand.
+		return ""
+	}
+	cause := missing + " is gone from the pod template"
+	if tool := deployer.Of(live); tool != nil {
+		cause += fmt.Sprintf("; %s may have removed it", tool)
+	}
+	return cause
+}
+
+func (g *Guard) lossOfAdmission(ctx context.Context, client *kube.Client, live *workload.Live) string {
+	objects := g.inventory.Objects
+	policy := objects.OfKind(inject.AdmissionPolicyKind)
+	matchesAccount := func(condition admissionv1.MatchCondition) bool {
+		account := cmp.Or(live.Spec.Template.Spec.ServiceAccountName, "default")
+		return condition.Expression == inject.AccountCondition(account)
+	}
+	switch {
+	case g.inventory.HidesAdmission:
+	case policy == nil:
+		return "its admission policy is gone"
+	case objects.OfKind(inject.AdmissionBindingKind) == nil:
+		return "the binding of its admission policy is gone"
+	case !slices.ContainsFunc(policy.Spec.MatchConditions, matchesAccount):
+		return "its admission policy no longer matches, since the pods' service account is now " + live.Account()
+	}
+
+	// Only the server can tell what the policy does. A user who may not create pods does without that.
+	next, err := live.DryRunPod(ctx, client, live.Spec.Template)
+	if err == nil && inject.MissingPart(next.Spec) != "" {
+		cause := "its admission policy no longer matches, so a new pod would get no sidecar"
+		if _, refusal := inject.Live(live.JSON, inject.Options{Current: g.Settings}); refusal != nil && g.Settings != nil {
+			cause += ": " + refusal.Error()
+		}
+		return cause
+	}
+	if i := slices.IndexFunc(g.unguarded, func(pod *corev1.Pod) bool { return live.WouldKeep(pod) }); i >= 0 {
+		return "pod " + g.unguarded[i].Name + " came up without the sidecar"
+	}
+	return ""
+}
+
+func (g *Guard) lossOfPolicy(ctx context.Context, client *kube.Client) string {
+	name := g.Settings.PolicyConfigMap
+	if name == "" || !apierrors.IsNotFound(client.Get(ctx, record.ConfigMaps.In(g.Namespace).Named(name), nil)) {
+		return ""
+	}
+	return "the ConfigMap " + name + " with its policy is gone, so a new pod cannot start"
+}
+
+// lossOfPermissions asks the server only where a binding is missing, since the account may have another.
+func (g *Guard) lossOfPermissions(ctx context.Context, client *kube.Client) string {
+	watched := g.Settings.WatchNamespaces
+	if scope, bound := g.inventory.Objects.Scope(watched); bound && slices.Equal(scope, watched) {
+		return ""
+	}
+	if len(watched) == 0 {
+		watched = []string{metav1.NamespaceAll}
+	}
+	for _, namespace := range watched {
+		right := kube.Resource("autoscaling", "v1", "horizontalpodautoscalers").In(namespace).Right("list")
+		allowed, err := rights.Allowed(ctx, client, g.account, right)
+		if err == nil && !allowed {
+			return fmt.Sprintf("a binding is missing, so %s may not %s", g.account, right)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,154 @@
+package inject
+
+import (
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"replicaguard.io/replicaguard/internal/podenv"
+	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/record"
+)
+
+// settings reads an earlier injection back from the pod. It returns nil if there is no sidecar and no gateway.
+func (w *workload) settings() *Settings {
+	var operator container
+	if redirected := keep(w.ownContainers(), container.redirected); len(redirected) > 0 {
+		operator = redirected[0]
+	}
+	s := Settings{Container: operator.Name}
+	sidecar, hasSidecar := w.sidecar()
+	gateway, hasGateway := w.volume(gatewayVolume)
+	switch {
+	case hasSidecar:
+		w.readSidecar(&s, sidecar, operator)
+	case hasGateway && operator.gatewayAddress() != "":
+		s.Gateway, s.GatewayCAConfigMap = operator.gatewayAddress(), gateway.caConfigMap()
+		if operator.variable(kubeconfigVariable) != "" {
+			s.Via = ViaKubeconfig
+		}
+	default:
+		return nil
+	}
+	return new(s.normalized())
+}
+
+func (w *workload) readSidecar(s *Settings, sidecar, operator container) {
+	s.Image = sidecar.Image
+	s.LegacySidecar = slices.ContainsFunc(w.pod.Spec.Containers, w.isOurs)
+	s.Requests = overridesOf(sidecar.Resources.Requests, defaultRequests)
+	s.Limits = overridesOf(sidecar.Resources.Limits, defaultLimits)
+	mounted, _ := w.volume(policyVolume)
+	for _, arg := range joinValues(sidecar.Args) {
+		if arg == policyArg && mounted.ConfigMap.Name != "" {
+			s.PolicyConfigMap = mounted.ConfigMap.Name
+		} else if !s.readArgument(arg) {
+			s.ExtraArgs = append(s.ExtraArgs, arg)
+		}
+	}
+	s.WatchNamespaces = distinct(s.WatchNamespaces)
+
+	// On the host's network the ports must be stated, even if they are the defaults.
+	if s.Port == DefaultPort && !w.pod.Spec.HostNetwork {
+		s.Port = 0
+	}
+	if s.AdminPort == DefaultAdminPort && !w.pod.Spec.HostNetwork {
+		s.AdminPort = 0
+	}
+	for _, variable := range sidecar.Env {
+		if variable.Name != record.Variable && !isCopy(variable.typed(), operator) {
+			s.ExtraEnv = append(s.ExtraEnv, variable.typed())
+		}
+	}
+}
+
+// joinValues spells each flag that has a setting as --flag=value, however it was written.
+func joinValues(args []scalar) []string {
+	withValue := []string{modeFlag, viewFlag, namespaceFlag, policyFlag, listenFlag, adminListenFlag}
+	var joined []string
+	for _, scalar := range args {
+		arg, last := string(scalar), len(joined)-1
+		switch {
+		case last >= 0 && slices.Contains(withValue, joined[last]):
+			joined[last] += "=" + arg
+		case arg == "-n" || strings.HasPrefix(arg, "-n="):
+			joined = append(joined, namespaceFlag+arg[len("-n"):])
+		default:
+			joined = append(joined, arg)
+		}
+	}
+	return joined
+}
+
+// readArgument reports whether the settings now account for an argument of the sidecar.
+func (s *Settings) readArgument(arg string) bool {
+	flag, value, _ := strings.Cut(arg, "=")
+	switch {
+	case arg == auditArg || arg == modeFlag+"="+string(policy.Enforce):
+		s.Audit = arg == auditArg
+	case arg == writeKubeconfigArg:
+		s.Via = ViaKubeconfig
+	case flag == viewFlag:
+		s.View = policy.View(value)
+	case flag == namespaceFlag:
+		s.WatchNamespaces = append(s.WatchNamespaces, strings.Split(value, ",")...)
+	case flag == listenFlag:
+		return readPort(&s.Port, value, loopback)
+	case flag == adminListenFlag:
+		return readPort(&s.AdminPort, value, "")
+	case arg == legacyShutdownDelay || flag == shutdownWaitFlag:
+		return s.LegacySidecar
+	default:
+		return arg == "serve" || arg == certDirArg || arg == writeAccountArg || flag == tokenFileFlag
+	}
+	return true
+}
+
+// readPort reports whether the address is the usual host and a port.
+func readPort(port *int32, address, usualHost string) bool {
+	host, text, _ := net.SplitHostPort(address) // A bad address has no port.
+	number, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return false
+	}
+	*port = int32(number)
+	return host == usualHost
+}
+
+// isCopy reports whether a variable of the sidecar was passed on from the operator, and so is worked out afresh.
+func isCopy(variable corev1.EnvVar, operator container) bool {
+	from := variable.ValueFrom
+	switch {
+	case !slices.Contains(podenv.Upstream, variable.Name):
+		return strings.HasPrefix(variable.Name, podenv.OverridePrefix)
+	case from != nil && from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Optional != nil:
+		return true
+	case from != nil && from.SecretKeyRef != nil && from.SecretKeyRef.Optional != nil:
+		return true
+	}
+	// The operator's own host and port are the ones that point it at the sidecar.
+	return !slices.Contains(clientVariables, variable.Name) && operator.sets(variable.Name)
+}
+
+// gatewayAddress is where a redirected container sends its requests, or "" if its variables are gone.
+func (c container) gatewayAddress() string {
+	if c.variable(hostVariable) == "" {
+		return c.variable(gatewayVariable)
+	}
+	return net.JoinHostPort(c.variable(hostVariable), c.variable(portVariable))
+}
+
+func (v volume) caConfigMap() string {
+	if v.Projected == nil {
+		return ""
+	}
+	for _, source := range v.Projected.Sources {
+		if source.ConfigMap != nil && len(source.ConfigMap.Items) > 0 && source.ConfigMap.Items[0].Key == caKey {
+			return source.ConfigMap.Name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,50 @@
+package inject
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	cliworkload "replicaguard.io/replicaguard/internal/cli/workload"
+)
+
+// refusals are checkPod's, as conditions on a pod that is being created. A pod that meets one is left as it is.
+func (s Settings) refusals() []cel {
+	const (
+		containers  cel = "(object.spec.?initContainers.orValue([]) + object.spec.containers)"
+		commandLine cel = `(c.?command.orValue([]) + c.?args.orValue([])).map(word, string(word)).join(" ")`
+	)
+	ports := []int32{s.port(), s.adminPort()}
+	portInArguments := fmt.Sprintf(`%s(%d|%d)\b`, beforeLocalPort, s.port(), s.adminPort())
+	reservedDirs := fmt.Sprintf("^(/var)?(%s|%s)(/|$)", belowVar(serviceAccountDir), belowVar(ownDir))
+
+	refusals := []cel{
+		celf(`object.spec.?volumes.orValue([]).exists(v, v.name in %s)`, ownVolumes),
+		celf(`%s.exists(c, c.name in %s)`, containers, []string{sidecarName, preparerName}),
+		celf(`%s.exists(c, c.?ports.orValue([]).exists(p, p.containerPort in %s || p.?name.orValue("") == %s))`,
+			containers, ports, adminPortName),
+		celf(`%s.exists(c, ["livenessProbe", "readinessProbe", "startupProbe"].exists(probe, `+
+			`["httpGet", "tcpSocket", "grpc"].exists(action, c[?probe][?action].?port.orValue(dyn(0)) in %s)))`,
+			containers, ports),
+		celf(`%s.exists(c, %s.matches(%s))`, containers, commandLine, portInArguments),
+		celf(`[variables.operator].exists(c, %s.matches(%s))`, commandLine, cliworkload.ServerFlagPattern),
+		celf(`variables.operator.?env.orValue([]).exists(v, v.name in %s)`, clientVariables),
+		celf(`variables.operator.?volumeMounts.orValue([]).exists(i, m, `+
+			`m.mountPath.matches(%s) && (!(i in variables.tokenMounts) || has(m.subPath)))`, reservedDirs),
+		// The sidecar needs a projected token that its user may read.
+		`variables.hasToken && !object.spec.volumes.exists(v, v.name == variables.tokenVolume && has(v.projected) && ` +
+			`v.projected.sources.exists(source, source.?serviceAccountToken.?path.orValue("") == "token") && ` +
+			`(v.projected.?defaultMode.orValue(4) % 8 >= 4 || object.spec.?securityContext.?fsGroup.hasValue()))`,
+		celf(`object.spec.?os.?name.orValue("") == %[1]s || object.spec.?nodeSelector[?%[2]s].orValue("") == %[1]s`,
+			corev1.Windows, corev1.LabelOSStable),
+	}
+	if s.Port == 0 || s.AdminPort == 0 {
+		refusals = append(refusals, `object.spec.?hostNetwork.orValue(false)`)
+	}
+	return refusals
+}
+
+// belowVar is a pattern for a folder without its /var, since in most images /var/run is a link to /run.
+func belowVar(dir string) string { return regexp.QuoteMeta(strings.TrimPrefix(dir, "/var")) }

@@ -1,0 +1,101 @@
+package inject
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func configured() Options {
+	return Options{Policy: []byte(testPolicy), Settings: Settings{
+		Image: image, Via: ViaKubeconfig, LegacySidecar: true, Audit: true, View: "live",
+		WatchNamespaces: []string{"a", "b"}, Port: 7001, AdminPort: 7002,
+		Requests: map[string]string{"cpu": ""}, Limits: map[string]string{"memory": "1Gi"},
+	}}
+}
+
+func TestAFlagChangesOnlyWhatItNames(t *testing.T) {
+	injected := run(t, sample(t), configured())
+	for flag, change := range map[string]func(*Options){
+		"image":           func(o *Options) { o.Image = image + ".1" },
+		"via":             func(o *Options) { o.Via = "" },
+		"legacy-sidecar":  func(o *Options) { o.LegacySidecar = false },
+		"policy":          func(o *Options) { o.Policy = nil },
+		"audit":           func(o *Options) { o.Audit = false },
+		"view":            func(o *Options) { o.View = "asked" },
+		"watch-namespace": func(o *Options) { o.WatchNamespaces = nil },
+		"port":            func(o *Options) { o.Port = 0 },
+		"admin-port":      func(o *Options) { o.AdminPort = 7003 },
+		"requests":        func(o *Options) { o.Requests = nil },
+	} {
+		want, alone := configured(), Options{Named: []string{flag}}
+		change(&want)
+		change(&alone)
+		assert.Equal(t, run(t, sample(t), want), run(t, injected, alone), flag)
+	}
+	assert.Equal(t, injected, run(t, injected, Options{}))
+	assert.Equal(t, run(t, sample(t), withImage), run(t, injected, Options{Reset: true}))
+}
+
+func TestLimitsMergeByKey(t *testing.T) {
+	limited := Options{Settings: Settings{Limits: map[string]string{"cpu": "0.5"}}}
+	limits := podOf(t, run(t, run(t, sample(t), configured()), limited)).Spec.Containers[0].Resources.Limits
+	assert.Equal(t, "500m 1Gi", limits.Cpu().String()+" "+limits.Memory().String())
+}
+
+func TestAnEditedPolicyStaysAndOneThatIsNotInTheInputStaysMounted(t *testing.T) {
+	edited := strings.Replace(run(t, sample(t), configured()), "zero: operator", "zero: auto # edited", 1)
+	assert.Equal(t, edited, run(t, edited, withImage))
+	assert.Contains(t, run(t, edited, Options{Output: OutputResources}), "zero: auto # edited")
+
+	alone := edited[:strings.LastIndex(edited, "---\n")]
+	assert.Equal(t, alone, run(t, alone, withImage))
+}
+
+func TestAddedArgumentsAndVariablesAreCarriedOver(t *testing.T) {
+	edited := strings.NewReplacer(
+		"- serve\n", "- serve\n            - --log-level\n            - debug\n            - -n\n            - shop\n",
+		"- name: REPLICAGUARD_RECORD\n", "- {name: HTTPS_PROXY, value: mine}\n            - name: REPLICAGUARD_RECORD\n",
+	).Replace(run(t, sample(t), withImage))
+
+	upgraded := run(t, edited, Options{Settings: Settings{Audit: true}})
+
+	sidecar := podOf(t, upgraded).Spec.InitContainers[0]
+	assert.Contains(t, strings.Join(sidecar.Args, " "), "--namespace=shop --mode=audit --log-level debug")
+	assert.Contains(t, sidecar.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "mine"})
+	assert.NotRegexp(t, "debug|mine", run(t, upgraded, Options{Reset: true}))
+}
+
+func TestAnEditThatWouldBeLostIsNamedAndNeedsReset(t *testing.T) {
+	injected := run(t, sample(t), withImage)
+	for want, edit := range map[string][2]string{
+		"imagePullPolicy of container replicaguard": {"restartPolicy: Always", "imagePullPolicy: Never"},
+		"securityContext.runAsUser of container":    {"runAsNonRoot: true", "runAsUser: 7"},
+		"livenessProbe.periodSeconds of container":  {"periodSeconds: 30", "periodSeconds: 5"},
+		"volumeMounts[/data] of container":          {"mountPath: " + sharedDir, "mountPath: /data"},
+		"emptyDir.sizeLimit of volume":              {"medium: Memory", "sizeLimit: 1Mi"},
+	} {
+		require.Contains(t, injected, edit[0])
+		edited := strings.Replace(injected, edit[0], edit[1], 1)
+		_, err := Run([]byte(edited), withImage)
+		assert.ErrorContains(t, err, want)
+		assert.Equal(t, injected, run(t, edited, Options{Reset: true}))
+	}
+}
+
+func TestAGatewayStaysUntilAFlagEndsIt(t *testing.T) {
+	sidecar, gateway := run(t, sample(t), withImage), Options{Settings: Settings{Gateway: "guard.example"}}
+	redirected := run(t, sidecar, gateway)
+	assert.Equal(t, run(t, sample(t), gateway), redirected)
+	assert.Equal(t, redirected, run(t, redirected, withImage))
+
+	unset := withImage
+	unset.Named = []string{"gateway"}
+	assert.Equal(t, sidecar, run(t, redirected, unset))
+
+	_, err := Run([]byte(run(t, sample(t), configured())), gateway)
+	assert.ErrorContains(t, err, "--policy policy.yaml --audit")
+}

@@ -1,0 +1,95 @@
+package installed
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/record"
+)
+
+// settingsAnnotation holds a guard's settings as JSON. It is on the admission policy, and on the record's Role for
+// a guard that gets lost. The record itself would not do, since the operator may edit that.
+const settingsAnnotation = "replicaguard.io/settings"
+
+// SaveSettings puts the settings on those of a guard's objects that keep them.
+func (all Objects) SaveSettings(id record.Workload, settings inject.Settings) error {
+	encoded, err := json.Marshal(settings)
+	for _, o := range []*Object{all.OfKind(inject.AdmissionPolicyKind), all.recordRole(id)} {
+		if o != nil {
+			o.Annotations[settingsAnnotation] = string(encoded)
+		}
+	}
+	return err
+}
+
+func (all Objects) recordRole(id record.Workload) *Object {
+	return all.Find(func(o *Object) bool {
+		return o.Kind == "Role" && o.Namespace == id.Namespace && o.Name == inject.RecordRoleName(id)
+	})
+}
+
+func savedOn(o *Object) *inject.Settings {
+	var saved *inject.Settings
+	if o == nil || json.Unmarshal([]byte(o.Annotations[settingsAnnotation]), &saved) != nil {
+		return nil
+	}
+	return saved
+}
+
+// Settings reads a guard's settings back from what adds it to pods, or else from the saved copy. It returns nil if
+// both are gone. An operator may have edited the result, so check its scope with Scope before you bind anything.
+func (all Objects) Settings(live *workload.Live) (*inject.Settings, error) {
+	inTemplate, err := inject.SettingsIn(live.JSON)
+	if err != nil {
+		return nil, err
+	}
+	inPolicy, saved := savedOn(all.OfKind(inject.AdmissionPolicyKind)), savedOn(all.recordRole(live.ID))
+	switch {
+	case inTemplate == nil:
+		return cmp.Or(inPolicy, saved), nil
+	case inTemplate.UsesGateway():
+		return inTemplate, nil
+	case inPolicy != nil && (saved == nil || saved.Into == inject.IntoPods):
+		// Both are there during a move, and the copy says in which direction.
+		return inPolicy, nil
+	case saved != nil:
+		inTemplate.Container = cmp.Or(inTemplate.Container, saved.Container)
+	}
+	return inTemplate, nil
+}
+
+// Scope returns the namespaces that a guard may watch by its bindings, or none for all. Those are the claimed ones
+// if each has its binding. bound is false if the guard has no binding at all.
+func (all Objects) Scope(claimed []string) (namespaces []string, bound bool) {
+	var granted []string
+	for _, binding := range all {
+		// Nobody can create a Role with permissions that they lack, so an empty one does not count.
+		role := all.Find(func(o *Object) bool {
+			return o.Kind == binding.RoleRef.Kind && o.Name == binding.RoleRef.Name && o.Namespace == binding.Namespace
+		})
+		if role != nil && slices.ContainsFunc(role.Rules, listsAutoscalers) {
+			granted = append(granted, binding.Namespace)
+		}
+	}
+	isUnbound := func(namespace string) bool { return !slices.Contains(granted, namespace) }
+	switch {
+	case len(granted) == 0:
+		return nil, false
+	case len(claimed) > 0 && !slices.ContainsFunc(claimed, isUnbound):
+		return claimed, true
+	case slices.Contains(granted, metav1.NamespaceAll):
+		return nil, true
+	}
+	return slices.Compact(slices.Sorted(slices.Values(granted))), true
+}
+
+func listsAutoscalers(rule rbacv1.PolicyRule) bool {
+	return slices.Contains(rule.Resources, "horizontalpodautoscalers") && slices.Contains(rule.Verbs, "list") &&
+		slices.Contains(rule.APIGroups, "autoscaling") && len(rule.ResourceNames) == 0
+}
