@@ -63,7 +63,7 @@ func NewTracker(config *rest.Config, options Options) (*Tracker, error) {
 	t := &Tracker{
 		options:   options,
 		client:    client,
-		index:     index{byTarget: map[Target][]*Autoscaler{}},
+		index:     newIndex(),
 		scalables: scalables{client: client, fault: options.Fault, known: map[schema.GroupVersionResource]scalable{}},
 	}
 	namespaces := slices.Compact(slices.Sorted(slices.Values(options.Namespaces)))
@@ -147,6 +147,15 @@ func (t *Tracker) Lookup(ctx context.Context, resource schema.GroupVersionResour
 	return claim, nil
 }
 
+// MayClaim reports whether Lookup could return a claim for some name. An error means that this is not known yet.
+func (t *Tracker) MayClaim(ctx context.Context, resource schema.GroupResource, namespace string) (bool, error) {
+	if namespace == "" || !mayScale(resource) {
+		return false, nil
+	}
+	err := t.awaitSync(ctx, namespace)
+	return t.index.hasAny(resource.Group, namespace), err
+}
+
 // AutoscalerOf returns the autoscaler that speaks for all of a target's, or nil if none is known. It does no I/O.
 func (t *Tracker) AutoscalerOf(target Target) *Autoscaler { return t.index.speaker(target) }
 
@@ -158,6 +167,14 @@ func (t *Tracker) Path(ctx context.Context, resource schema.GroupVersionResource
 	}
 	if err := t.awaitSync(ctx, namespace); err != nil {
 		return nil, err
+	}
+	return t.CountPath(ctx, resource)
+}
+
+// CountPath is Path without the wait for the autoscalers. It does I/O only for a custom resource.
+func (t *Tracker) CountPath(ctx context.Context, resource schema.GroupVersionResource) ([]string, error) {
+	if !mayScale(resource.GroupResource()) {
+		return nil, nil
 	}
 	workload, err := t.scalables.recall(ctx, resource)
 	return workload.path, err

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/decision"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 )
@@ -14,30 +15,24 @@ import (
 const contentionTimeout = 5 * time.Second
 
 // guard is the transport for every request that is no watch and no upgrade. A write that a route matches
-// goes to deliver, and any reply that a route has a view of is shown as asked.
+// goes to deliver.
 //
 // Errors here take two forms. A *kube.RefusalError is the server's answer, and goes back as it came.
 // Any other is the proxy's own, and answerError makes a Status of it.
 func (p *Proxy) guard(req *http.Request) (resp *http.Response, err error) {
-	viewer, err := p.viewerOf(req)
-	if err != nil {
+	if err := p.awaitSettingsFor(req); err != nil {
 		return nil, err
 	}
 	if w := p.classify(req); w != nil {
 		resp, err = p.deliver(w)
 		w.releaseReads()
-	} else if exchangeOf(req).info.Verb == "list" {
-		resp, err = p.feed(req, roundTripper(p.pass))
+	} else if exchangeOf(req).deletesObject() {
+		resp, err = p.passDelete(req)
 	} else {
 		resp, err = p.pass(req)
 	}
 	if accepted(resp) {
 		p.refreshAutoscalers(req)
-		viewer.show(resp)
-		// ReverseProxy flushes each piece of a body of unknown length, which only a stream needs. It uses the length for nothing else.
-		if info := exchangeOf(req).info; info.IsResourceRequest && isWholeObject(info.Subresource) {
-			resp.ContentLength = max(resp.ContentLength, 0)
-		}
 	}
 	return resp, err
 }
@@ -58,6 +53,9 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		switch {
 		case from == cached && plan.TrustsItsRead():
 			continue // That read may be old.
+		case plan.Decision.Outcome == decision.FromZero && w.Enforced() && w.ZeroMayBeAutoscalers() && !w.awaitedZero:
+			p.awaitScaledToZero(w)
+			continue
 		case plan.Blocked != nil:
 			return nil, p.refuseBlocked(w, plan)
 		case lost.isFinal(plan):
@@ -65,17 +63,31 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		}
 
 		resp, rejected, err := p.forward(w, plan)
-		if rejected != nil {
+		if rejected != nil && !rejected.conflict && w.doWithout(plan) {
+			continue
+		} else if rejected != nil {
 			lost = rejected.after(lost)
 			lost.backOff()
 			continue
 		}
 		if accepted(resp) {
 			p.report(w, plan)
-			p.noteAfterwards(w, plan, resp)
 		}
 		return resp, err
 	}
+}
+
+// doWithout reports whether a refused plan has a change that matters less than the write, and leaves that out of the next.
+func (w *write) doWithout(refused rule.Plan) bool {
+	switch {
+	case refused.Annotates:
+		w.AnnotationRefused = true
+	case refused.SetsStart:
+		w.StartRefused = true
+	default:
+		return false
+	}
+	return true
 }
 
 // failUnlessAudit ends a write that could not be inspected. Only where the guard enforces does the write fail for that.
