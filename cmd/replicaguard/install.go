@@ -112,8 +112,9 @@ it brings a lost guard back as it was.`,
 	}
 	f.settings.addTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&f.settings.options.Into), "into", "", "`where` the sidecar goes: pods, as they are created, "+
-		"or the workload's template (default: where it is, or else pods if possible)")
+	flags.StringVar((*string)(&f.settings.options.Into), "into", "",
+		"`where` the sidecar goes: pods, as they are created, or the workload's template "+
+			"(default: where it is, or else pods if possible)")
 	flags.BoolVar(&f.skipChecks, "skip-checks", false, "install even if a check fails")
 	flags.StringVarP(&f.manifests, "output", "o", "", "with --dry-run, print the objects in this `format`: yaml")
 	completeWith(cmd, "into", string(inject.IntoPods), string(inject.IntoTemplate))

@@ -47,7 +47,8 @@ func (f *settingFlags) addTo(cmd *cobra.Command) {
 	flags.Int32Var(&o.AdminPort, "admin-port", 0, fmt.Sprintf("the sidecar's `port` for probes and metrics (default %d)", inject.DefaultAdminPort))
 	flags.StringToStringVar(&o.Requests, "requests", nil, "the sidecar's resource `requests` (default cpu=10m,memory=64Mi)")
 	flags.StringToStringVar(&o.Limits, "limits", nil, "the sidecar's resource `limits` (default memory=256Mi)")
-	flags.StringVar(&o.Gateway, "gateway", "", "the shared gateway's `host[:port]`, in place of a sidecar (default "+inject.DefaultGateway+")")
+	flags.StringVar(&o.Gateway, "gateway", "",
+		"the shared gateway's `host[:port]`, in place of a sidecar (default "+inject.DefaultGateway+")")
 	flags.StringVar(&f.gatewayCA, "gateway-ca-file", "", "a PEM `file` with the gateway's CA, added as a ConfigMap")
 	flags.StringVar(&o.GatewayCAConfigMap, "gateway-ca-configmap", "", "the `name` of a ConfigMap that has the gateway's CA as ca.crt (default "+inject.DefaultGatewayCAConfigMap+")")
 	for _, name := range []string{"legacy-sidecar", "audit", "port", "admin-port", "requests", "limits"} {

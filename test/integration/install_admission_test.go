@@ -22,7 +22,8 @@ func (s idleScene) requireAdmission() bool {
 	if shared(s).HasAdmissionPolicies() {
 		return true
 	}
-	assert.Contains(s, s.exits(1, "install", "operator", "--image", guardImage, "--into", intoPods), "give --into template")
+	assert.Contains(s, s.exits(1, "install", "operator", "--image", guardImage, "--into", intoPods),
+		"give --into template")
 	assert.Contains(s, s.install("--image", guardImage), "using --into template, since this server has no Mutating")
 	return false
 }
@@ -33,8 +34,10 @@ func (s idleScene) admitted(manifests, kind, name string) *corev1.Pod {
 	template := documentOfKind[appsv1.Deployment](s, manifests, "Deployment").Spec.Template
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Name, pod.Labels["pod-template-hash"] = "trial", "hash"
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: name, UID: "1", Controller: new(true)}}
-	pod, err := shared(s).Client.CoreV1().Pods(s.namespace).Create(s.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: name, UID: "1",
+		Controller: new(true)}}
+	pod, err := shared(s).Client.CoreV1().Pods(s.namespace).Create(s.Context(), pod,
+		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	require.NoError(s, err)
 	return pod
 }
@@ -51,7 +54,8 @@ func comparablePod(t testing.TB, pod *corev1.Pod) string {
 		for i := range containers {
 			c := &containers[i]
 			c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == podenv.OperatorImage })
-			slices.SortFunc(c.VolumeMounts, func(a, b corev1.VolumeMount) int { return strings.Compare(a.MountPath, b.MountPath) })
+			slices.SortFunc(c.VolumeMounts,
+				func(a, b corev1.VolumeMount) int { return strings.Compare(a.MountPath, b.MountPath) })
 			for j, mount := range c.VolumeMounts {
 				c.VolumeMounts[j].ReadOnly = mount.ReadOnly || mount.Name == "own"
 				if isToken(mount.Name) {
@@ -75,10 +79,12 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 		return strings.Replace(operatorManifests("", ""), old, replacement, 1)
 	}
 	annotated := func(annotation string) string {
-		return with("metadata: {labels: {app: operator}}", "metadata: {labels: {app: operator}, annotations: {"+annotation+"}}")
+		return with("metadata: {labels: {app: operator}}",
+			"metadata: {labels: {app: operator}, annotations: {"+annotation+"}}")
 	}
 	second := func(manifests string) string {
-		return strings.Replace(manifests, "        - name: manager\n", "        - {name: first, image: other}\n        - name: manager\n", 1)
+		return strings.Replace(manifests, "        - name: manager\n",
+			"        - {name: first, image: other}\n        - name: manager\n", 1)
 	}
 	injectInto := func(manifests string) commandResult {
 		return injectWith(t, manifests, "-f", "-", "-n", s.namespace, "--audit")
@@ -89,25 +95,29 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 		"no token":        operatorManifests("automountServiceAccountToken: false", ""),
 		"own token":       operatorManifests(ownTokenVolume, ownTokenMount),
 		"init containers": operatorManifests("initContainers: [{name: setup, image: other}]", ""),
-		"root":            strings.Replace(operatorManifests("securityContext: {runAsUser: 0}", ""), "type: RuntimeDefault", "type: Unconfined", 1),
-		"no profile":      with("seccompProfile: {type: RuntimeDefault}", ""),
-		"renamed":         with("name: manager", "name: renamed"),
-		"annotated":       annotated("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: 'cache'"),
-		"near misses":     operatorManifests("", `args: ["--peer=db:6444", "--bind=:64440", "--kubeconfig="]`),
+		"root": strings.Replace(operatorManifests("securityContext: {runAsUser: 0}", ""),
+			"type: RuntimeDefault", "type: Unconfined", 1),
+		"no profile":  with("seccompProfile: {type: RuntimeDefault}", ""),
+		"renamed":     with("name: manager", "name: renamed"),
+		"annotated":   annotated("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: 'cache'"),
+		"near misses": operatorManifests("", `args: ["--peer=db:6444", "--bind=:64440", "--kubeconfig="]`),
 		"proxy": operatorManifests("", `env: [{name: A, value: b}, {name: HTTPS_PROXY, value: "http://p:1"}, `+
 			`{name: no_proxy, valueFrom: {secretKeyRef: {name: s, key: k}}}]`+"\n          "+
-			`envFrom: [{configMapRef: {name: a}}, {secretRef: {name: b}, prefix: KUBERNETES_}, {configMapRef: {name: c}, prefix: X}]`),
+			`envFrom: [{configMapRef: {name: a}}, {secretRef: {name: b}, prefix: KUBERNETES_}, `+
+			`{configMapRef: {name: c}, prefix: X}]`),
 	} {
 		inTemplate := injectInto(manifests)
 		require.Zero(t, inTemplate.exit, inTemplate.stderr)
 		got := s.admitted(manifests, "ReplicaSet", "operator-hash")
 		assert.Contains(t, asJSON(t, got.Spec.InitContainers), `"`+podenv.OperatorImage+`","value":"`+clientImage, name)
-		assert.JSONEq(t, comparablePod(t, s.admitted(inTemplate.stdout, "ReplicaSet", "operator-hash")), comparablePod(t, got), name)
+		assert.JSONEq(t, comparablePod(t, s.admitted(inTemplate.stdout, "ReplicaSet", "operator-hash")),
+			comparablePod(t, got), name)
 	}
 
 	for name, manifests := range map[string]string{
-		"by name":       second(operatorManifests("", "")),
-		"by annotation": strings.Replace(second(annotated("kubectl.kubernetes.io/default-container: main")), "name: manager", "name: main", 1),
+		"by name": second(operatorManifests("", "")),
+		"by annotation": strings.Replace(second(annotated("kubectl.kubernetes.io/default-container: main")),
+			"name: manager", "name: main", 1),
 	} {
 		containers := s.admitted(manifests, "ReplicaSet", "operator-hash").Spec.Containers
 		assert.Empty(t, containers[0].Env, name)
@@ -127,13 +137,16 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 		"container":     operatorManifests("initContainers: [{name: replicaguard, image: other}]", ""),
 		"secret token":  operatorManifests("volumes: [{name: own, secret: {secretName: s}}]", ownTokenMount),
 		"private token": operatorManifests(ownTokenVolume+"\n            defaultMode: 256", ownTokenMount),
-		"token file":    operatorManifests(ownTokenVolume, strings.Replace(ownTokenMount, "serviceaccount", "serviceaccount/token", 1)),
+		"token file": operatorManifests(ownTokenVolume,
+			strings.Replace(ownTokenMount, "serviceaccount", "serviceaccount/token", 1)),
 	} {
 		assert.NotZero(t, injectInto(manifests).exit, name)
-		assert.NotContains(t, asJSON(t, s.admitted(manifests, "ReplicaSet", "operator-hash")), "replicaguard-shared", name)
+		assert.NotContains(t, asJSON(t, s.admitted(manifests, "ReplicaSet", "operator-hash")), "replicaguard-shared",
+			name)
 	}
 
-	for _, owner := range [][2]string{{"Job", "operator-hash"}, {"ReplicaSet", "operator-web-hash"}, {"StatefulSet", "operator"}} {
+	for _, owner := range [][2]string{{"Job", "operator-hash"}, {"ReplicaSet", "operator-web-hash"},
+		{"StatefulSet", "operator"}} {
 		assert.False(t, inject.HasSidecar(s.admitted(operatorManifests("", ""), owner[0], owner[1]).Spec), owner)
 	}
 	otherAccount := with("serviceAccountName: operator", "serviceAccountName: default")
@@ -148,7 +161,8 @@ func TestAMoveMakesNoUnguardedPodAndCarriesTextOverAsData(t *testing.T) {
 	}
 	const text = "\"}] + [ '\\ %s \n\u202e\U0001F600"
 	s.install("--image", guardImage, "--into", intoTemplate, "--view", "live")
-	s.editTemplate(`{"name":"REPLICAGUARD_RECORD"`, `{"name":"TEXT","value":`+asJSON(t, text)+`},{"name":"REPLICAGUARD_RECORD"`)
+	s.editTemplate(`{"name":"REPLICAGUARD_RECORD"`,
+		`{"name":"TEXT","value":`+asJSON(t, text)+`},{"name":"REPLICAGUARD_RECORD"`)
 	pods, err := shared(t).Client.CoreV1().Pods(s.namespace).Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	defer pods.Stop()

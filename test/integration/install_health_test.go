@@ -108,7 +108,8 @@ func TestScanReportsALostGuardAsStatusDoes(t *testing.T) {
 		"apply", "--server-side", "--field-manager", "operator")
 	createHPA(t, cluster.HPA(s.namespace, "web", 3, 5))
 
-	assert.Contains(t, runAsAdmin(t, "scan", "-o", "json", "-n", s.namespace).stdout, asJSON(t, rowIn(t, s.namespace).Cause))
+	assert.Contains(t, runAsAdmin(t, "scan", "-o", "json", "-n", s.namespace).stdout,
+		asJSON(t, rowIn(t, s.namespace).Cause))
 }
 
 func TestWhatOutlivesAWorkloadIsReportedAndUninstallDeletesIt(t *testing.T) {
@@ -129,4 +130,14 @@ func TestWhatOutlivesAWorkloadIsReportedAndUninstallDeletesIt(t *testing.T) {
 
 	other.kubectl("delete", "namespace", other.namespace, "--wait=false")
 	eventually(t, func(collect *assert.CollectT) { assert.Empty(collect, tracesIn(t, other.namespace)) })
+}
+
+func TestAnOperatorThatHasLostItsGatewayIsReported(t *testing.T) {
+	t.Parallel()
+	s := newIdleScene(t, operatorManifests("", ""))
+	s.install("--gateway", "guard.example", "--gateway-ca-file", shared(t).CAFile)
+	assert.Contains(t, s.exits(1, "status"), "found no sidecar or gateway")
+
+	s.loseGuard(intoTemplate)
+	s.assertLost("no longer points at a gateway")
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,24 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/test/cluster"
+)
+
+// The lists of a chart that the guard adds to.
+const (
+	chartsPodLists = `
+      volumes: [{name: cache, emptyDir: {}}]
+      initContainers:
+        - name: setup
+          image: ` + guardImage + `
+          args: [version]
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}`
+	chartsContainerLists = `
+          env: [{name: LEVEL, value: %s}]
+          volumeMounts: [{name: cache, mountPath: /cache}]`
 )
 
 // release is a Helm release of the scene's operator.
@@ -25,7 +44,8 @@ func newRelease(t *testing.T, version string) release {
 	require.NoError(t, err)
 	r := release{newLiveScene(t, nil), filepath.Join(bin, "helm"), t.TempDir(), t.TempDir()}
 	require.NoError(t, os.Mkdir(filepath.Join(r.chart, "templates"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(r.chart, "Chart.yaml"), []byte("{apiVersion: v2, name: operator, version: 1.0.0}"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(r.chart, "Chart.yaml"),
+		[]byte("{apiVersion: v2, name: operator, version: 1.0.0}"), 0o600))
 	return r
 }
 
@@ -33,7 +53,8 @@ func (r release) upgrade(manifests string, flags ...string) {
 	r.Helper()
 	_, deployment, _ := strings.Cut(manifests, "---\n")
 	require.NoError(r, os.WriteFile(filepath.Join(r.chart, "templates", "operator.yaml"), []byte(deployment), 0o600))
-	args := append([]string{"upgrade", "--install", "shop", r.chart, "-n", r.namespace, "--kubeconfig", shared(r).Kubeconfig}, flags...)
+	args := append([]string{"upgrade", "--install", "shop", r.chart, "-n", r.namespace, "--kubeconfig",
+		shared(r).Kubeconfig}, flags...)
 	result := runCommand(r, helmCommandOf(r, r.helm, r.home, args...))
 	require.Zero(r, result.exit, result.stderr)
 }
@@ -44,15 +65,15 @@ func TestAGuardLastsThroughHelmUpgrades(t *testing.T) {
 	const helm3, helm4, noToken = "3.19.0", "4.2.0", "automountServiceAccountToken: false"
 	variants := map[string]variant{"template": {intoTemplate, helm4, ""}}
 	if shared(t).HasAdmissionPolicies() {
-		variants["pods"], variants["pods with no token"] = variant{intoPods, helm4, ""}, variant{intoPods, helm3, noToken}
+		variants["pods"] = variant{intoPods, helm4, ""}
+		variants["pods with no token"] = variant{intoPods, helm3, noToken}
 	}
 	for name, v := range variants {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRelease(t, v.helm)
 			withLists := func(level string) string {
-				return operatorManifests(v.token+"\n      volumes: [{name: cache, emptyDir: {}}]",
-					quickOperator+"\n          env: [{name: LEVEL, value: "+level+"}]\n          volumeMounts: [{name: cache, mountPath: /cache}]")
+				return operatorManifests(v.token+chartsPodLists, quickOperator+fmt.Sprintf(chartsContainerLists, level))
 			}
 			noLists := operatorManifests(v.token, quickOperator)
 			forceReplace := []string{"--force"}

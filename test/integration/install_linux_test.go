@@ -84,7 +84,8 @@ func TestAFailedChangeOfSettingsPutsTheOldOnesBack(t *testing.T) {
 		s.install("--into", into, "--policy", savedAs(t, "policy.yaml", routeForAll))
 		before := s.snapshot()
 		other := savedAs(t, "policy.yaml", strings.Replace(routeForAll, "operator", "autoscaler", 1))
-		cmd, finish := s.startUntil("does not start", "install", "operator", "--image", missingImage, "--policy", other, "--watch-namespace", s.namespace)
+		cmd, finish := s.startUntil("does not start", "install", "operator", "--image", missingImage, "--policy",
+			other, "--watch-namespace", s.namespace)
 		require.NotEqual(t, before, s.snapshot())
 		require.NoError(t, cmd.Process.Signal(os.Interrupt))
 		assert.Contains(t, finish(), "error: the install was interrupted")
@@ -160,7 +161,8 @@ func TestObjectsStayWhilePodsNeedThem(t *testing.T) {
 	before := s.snapshot()
 	s.install("--policy", savedAs(t, "policy.yaml", routeForAll))
 	s.kubectl("rollout", "pause", "deployment/operator")
-	assert.Contains(t, s.install("--policy=", "--audit", "--wait=false"), "the old pods still need configmap/operator-replicaguard")
+	assert.Contains(t, s.install("--policy=", "--audit", "--wait=false"),
+		"the old pods still need configmap/operator-replicaguard")
 	assert.Contains(t, s.exits(0, "uninstall", "operator", "--wait=false"), "objects stay")
 	assert.Contains(t, strings.Join(s.snapshot(), "\n"), "zero: operator")
 

@@ -43,13 +43,49 @@ func TestUnderOLMPodsAreEvictedAndTheWorkloadIsNeverWritten(t *testing.T) {
 	assert.Equal(t, generation, s.operator().Generation)
 }
 
+func TestAViewedOperatorIsSafeToRemoveOnceItsImageIsFixed(t *testing.T) {
+	t.Parallel()
+	eachWay(t, func(t *testing.T, into string) {
+		s := newRunningOperator(t)
+		operator, err := shared(t).Account(t.Context(), s.namespace, "operator")
+		require.NoError(t, err)
+		grant(t, operator, s.namespace, cluster.Rule("apps", "deployments/scale", "get,patch"))
+		awaitCount := func(want string) {
+			pod := s.onlyPod()
+			eventually(t, func(collect *assert.CollectT) {
+				count, err := pod.Get(t.Context(), 8080, "/count")
+				require.NoError(collect, err)
+				assert.Equal(collect, want, count)
+			})
+		}
+		s.install("--into", into)
+		_, err = s.onlyPod().Get(t.Context(), 8080, "/scale")
+		require.NoError(t, err)
+		awaitCount("1")
+		assert.Contains(t, s.row().Evidence, "shown its own until its image changes")
+
+		s.kubectl("set", "image", "deployment/operator", "manager="+fixedClientImage)
+		awaitCount("5")
+		s.write(t, s.onlyPod(), "/touch", "before")
+		s.kubectl("patch", "hpa", "web", "-p", `{"spec":{"minReplicas":6}}`)
+		awaitCount("6")
+		s.write(t, s.onlyPod(), "/touch", "after")
+
+		eventually(t, func(collect *assert.CollectT) {
+			assert.Contains(collect, s.exits(0, "status", "operator", "--period", "1s"), "safe to remove")
+		})
+		assert.Equal(t, []int32{5, 6}, countsOf(t, s.history))
+	})
+}
+
 func TestTheSidecarReachesTheServerAsTheOperatorDid(t *testing.T) {
 	t.Parallel()
 	var dials atomic.Int32
-	s := newLiveScene(t, map[string]podrunner.Dialer{"kubernetes.default.svc:443": func(ctx context.Context) (net.Conn, error) {
-		dials.Add(1)
-		return new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+shared(t).Port())
-	}})
+	s := newLiveScene(t,
+		map[string]podrunner.Dialer{"kubernetes.default.svc:443": func(ctx context.Context) (net.Conn, error) {
+			dials.Add(1)
+			return new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+shared(t).Port())
+		}})
 	s.kubectl("create", "configmap", "first", "--from-literal=KUBERNETES_SERVICE_HOST=overridden.invalid",
 		"--from-literal=KUBERNETES_SERVICE_PORT=443")
 	s.kubectl("create", "secret", "generic", "second", "--from-literal=KUBERNETES_SERVICE_HOST=kubernetes.default.svc",
@@ -120,7 +156,8 @@ func TestAnInstallThatWorksStaysIfItsRecordCannotBeCleared(t *testing.T) {
 	user, rules := newAccount(t, s.namespace, "user"), permissionsInTheManual(t)
 	for i, rule := range rules {
 		if slices.Contains(rule.Resources, "configmaps") {
-			rules[i].Verbs = slices.DeleteFunc(slices.Clone(rule.Verbs), func(verb string) bool { return verb == "patch" })
+			rules[i].Verbs = slices.DeleteFunc(slices.Clone(rule.Verbs),
+				func(verb string) bool { return verb == "patch" })
 		}
 	}
 	grant(t, user, "", rules...)

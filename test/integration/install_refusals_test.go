@@ -21,7 +21,8 @@ func idleOperator(t *testing.T, manifests string) (namespace string) {
 
 func tracesIn(t *testing.T, namespace string) (traces []string) {
 	t.Helper()
-	names := kubectl(t, shared(t).Kubeconfig, "get", guardKinds(t), "-n", namespace, "-l", "app.kubernetes.io/part-of=replicaguard", "-o", "name")
+	names := kubectl(t, shared(t).Kubeconfig, "get", guardKinds(t), "-n", namespace, "-l",
+		"app.kubernetes.io/part-of=replicaguard", "-o", "name")
 	for name := range strings.FieldsSeq(names) {
 		if strings.Contains(name, namespace) || strings.HasPrefix(name, "configmap/") {
 			traces = append(traces, name)
@@ -106,7 +107,8 @@ webhooks:
 	assert.Contains(t, output, "configmap/my-flagger-replicaguard created")
 	assert.NotContains(t, dryRun("my-flagger", "-n", namespace, "--recipe", "none"), "configmap/my-flagger-replicaguard created")
 
-	require.Zero(t, runAsAdmin(t, "install", "my-flagger", "-n", namespace, "--image", guardImage, "--wait=false", "--recipe", "none").exit)
+	require.Zero(t, runAsAdmin(t, "install", "my-flagger", "-n", namespace, "--image", guardImage, "--wait=false",
+		"--recipe", "none").exit)
 	assert.NotContains(t, dryRun("my-flagger", "-n", namespace), "using the recipe", "only a first install picks one")
 	assert.Contains(t, dryRun("my-flagger", "-n", namespace, "--reset"), "using the recipe")
 

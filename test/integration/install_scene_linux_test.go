@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	nextGuardImage = "example.com/replicaguard:v2"
-	missingImage   = "example.com/replicaguard:typo"
-	quickOperator  = "args: [--in-cluster, --quick]"
+	nextGuardImage   = "example.com/replicaguard:v2"
+	fixedClientImage = "example.com/operator:v2"
+	missingImage     = "example.com/replicaguard:typo"
+	quickOperator    = "args: [--in-cluster, --quick]"
 )
 
 // liveScene is a podScenario whose pods really run, and are replaced in a rollout.
@@ -40,6 +41,7 @@ func runPodsIn(t *testing.T, namespace string, services map[string]podrunner.Dia
 	t.Helper()
 	runtime := &podrunner.Runtime{Options: podOptions(t, services)}
 	runtime.Images[nextGuardImage] = runtime.Images[guardImage]
+	runtime.Images[fixedClientImage] = runtime.Images[clientImage]
 	t.Cleanup(runtime.Close)
 	eventually(t, func(collect *assert.CollectT) {
 		_, err := shared(t).Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), "kube-root-ca.crt", metav1.GetOptions{})
@@ -108,7 +110,8 @@ func (s *liveScene) resets() bool {
 func (s *liveScene) snapshot() []string {
 	s.Helper()
 	objects := s.kubectl("get", guardKinds(s), "-l", "app.kubernetes.io/part-of=replicaguard", "-o",
-		`jsonpath={range .items[*]}{.metadata.namespace} {.kind} {.metadata.name} {.rules} {.subjects} {.spec} {.data.policy\.yaml} {.data.installing}{"\f"}{end}`)
+		`jsonpath={range .items[*]}{.metadata.namespace} {.kind} {.metadata.name} {.rules} {.subjects} {.spec} `+
+			`{.data.policy\.yaml} {.data.installing}{"\f"}{end}`)
 	own := slices.DeleteFunc(strings.Split(objects, "\f"), func(object string) bool { return !strings.Contains(object, s.namespace) })
 	return append(own, s.kubectl("get", "deployments,statefulsets", "--field-selector", "metadata.name=operator", "-o", "jsonpath={.items[*].spec.template}"))
 }

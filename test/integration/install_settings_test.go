@@ -31,8 +31,10 @@ func TestEverySettingAndAnEditedPolicyOutlastChangesAndTheLossOfTheGuard(t *test
 
 		assert.Contains(t, runAsAdmin(t, "status", "operator", "-n", s.namespace).stdout,
 			"--policy policy.yaml --audit --watch-namespace "+s.namespace+" --limits cpu=500m\n")
-		assert.Regexp(t, `--namespace=`+s.namespace+`","--mode=audit","--policy=.*"cpu":"500m","memory":"256Mi"`, asJSON(t, s.pod().Spec))
-		assert.Equal(t, edited, s.kubectl("get", "configmap", "operator-replicaguard", "-o", `jsonpath={.data.policy\.yaml}`))
+		assert.Regexp(t, `--namespace=`+s.namespace+`","--mode=audit","--policy=.*"cpu":"500m","memory":"256Mi"`,
+			asJSON(t, s.pod().Spec))
+		assert.Equal(t, edited,
+			s.kubectl("get", "configmap", "operator-replicaguard", "-o", `jsonpath={.data.policy\.yaml}`))
 		assert.Equal(t, objects, tracesIn(t, s.namespace))
 		assert.NotContains(t, strings.Join(objects, " "), "clusterrole")
 		assert.Equal(t, into == intoTemplate, strings.Contains(asJSON(t, s.operator().Spec), "replicaguard"))
@@ -50,7 +52,8 @@ func TestAnOperatorThatEditsItsOwnSettingsGainsNoBinding(t *testing.T) {
 				"-o", "jsonpath={range .items[*]}{.kind}/{.metadata.namespace} {end}")
 			return strings.Fields(all)
 		}
-		for argument, saved := range map[string]string{`"--log-level=info"`: "[]", `"--namespace=` + other + `"`: `["` + other + `"]`} {
+		for argument, saved := range map[string]string{`"--log-level=info"`: "[]",
+			`"--namespace=` + other + `"`: `["` + other + `"]`} {
 			s.kubectl("annotate", "role", role+":record", "--overwrite",
 				`replicaguard.io/settings={"into":"`+into+`","image":"`+guardImage+`","watchNamespaces":`+saved+`}`)
 			if into == intoTemplate {
@@ -87,8 +90,9 @@ func TestALostGuardNeverComesBackWithTheDefaultsInSilence(t *testing.T) {
 func TestInstallUpgradesReleasedManifestsAndKeepsTheirSettings(t *testing.T) {
 	t.Parallel()
 	for name, kept := range map[string]string{
-		"4401406/legacy":     "--legacy-sidecar\n",
-		"afc396e/configured": "--via kubeconfig --legacy-sidecar --policy policy.yaml --audit --view asked --watch-namespace",
+		"4401406/legacy": "--legacy-sidecar\n",
+		"afc396e/configured": "--via kubeconfig --legacy-sidecar --policy policy.yaml --audit --view asked " +
+			"--watch-namespace",
 	} {
 		namespace := newNamespace(t)
 		newAccount(t, namespace, "operator")

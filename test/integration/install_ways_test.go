@@ -101,7 +101,8 @@ func (s idleScene) pod() corev1.Pod {
 	eventually(s, func(collect *assert.CollectT) {
 		d := s.operator()
 		require.Equal(collect, d.Generation, d.Status.ObservedGeneration)
-		require.Equal(collect, [3]int32{1, 1, 1}, [3]int32{d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.ReadyReplicas})
+		require.Equal(collect, [3]int32{1, 1, 1},
+			[3]int32{d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.ReadyReplicas})
 		var err error
 		pods, err = shared(s).Client.CoreV1().Pods(s.namespace).List(s.Context(), metav1.ListOptions{})
 		require.NoError(collect, err)
@@ -123,7 +124,8 @@ func (s idleScene) editTemplate(old, replacement string) {
 	s.Helper()
 	template := asJSON(s, s.operator().Spec.Template)
 	require.Contains(s, template, old)
-	s.patchTemplate(`{"op":"replace","path":"/spec/template","value":` + strings.ReplaceAll(template, old, replacement) + `}`)
+	s.patchTemplate(`{"op":"replace","path":"/spec/template","value":` + strings.ReplaceAll(template, old,
+		replacement) + `}`)
 }
 
 func (s idleScene) patchTemplate(operations ...string) {

@@ -48,17 +48,18 @@ func TestFromAFightToProofAndOutAgain(t *testing.T) {
 	t.Parallel()
 	s := newScenario(t, "restricted")
 	named := "operator -n " + s.namespace
-	chart := chartOf(t, s.manifests(operator{client: goClient, user: 1000, args: []string{"--in-cluster"}}))
+	manifests := s.manifests(operator{client: goClient, user: 1000, args: []string{"--in-cluster"}})
+	chart := chartOf(t, manifests)
 	template := func() string {
 		return kubectl(t, "", "get", "deployment", "operator", "-n", s.namespace, "-o", "jsonpath={.spec.template}")
 	}
 	helm(t, "install", "shop", chart, "-n", s.namespace)
 	s.assertFights()
-	original := template()
 
 	next := regexp.MustCompile(`replicaguard (install .* --image) IMAGE`).FindStringSubmatch(s.exits(2, "scan -n "+s.namespace))
 	require.NotNil(t, next)
 	installed := s.exits(0, next[1]+" "+node.GuardImage)
+	assert.Equal(t, shared.HasAdmissionPolicies(), strings.Contains(installed, "using --into pods"))
 	s.assertGuarded()
 	guarded := onlyPod(t, s.namespace)
 	assert.Zero(t, statusOf(guarded, manager).RestartCount)
@@ -75,24 +76,29 @@ func TestFromAFightToProofAndOutAgain(t *testing.T) {
 	s.awaitWrites()
 	s.assertGuarded()
 
-	major := helm(t, "version", "--short")[1:2]
-	if major != "3" {
-		helm(t, "plugin", "install", "../../deploy/examples/helm/replicaguard")
+	// A chart with another name for the container, which replaces the whole Deployment.
+	renamed := chartOf(t, strings.Replace(manifests, "name: "+manager, "name: renamed", 1))
+	force := []string{"--force"}
+	if !strings.HasPrefix(helm(t, "version", "--short"), "v3") {
+		force = []string{"--force-replace", "--server-side=false"}
 	}
-	postRenderer := regexp.MustCompile(`Helm ` + major + `.*:\n(.*)`).FindStringSubmatch(installed)
-	require.NotNil(t, postRenderer)
-	helm(t, append([]string{"upgrade", "shop", chart, "-n", s.namespace}, strings.Fields(postRenderer[1])...)...)
+	helm(t, append([]string{"upgrade", "shop", renamed, "-n", s.namespace}, force...)...)
+	if !shared.HasAdmissionPolicies() {
+		assert.Regexp(t, `operator +lost`, s.exits(0, "status -n "+s.namespace))
+		s.exits(0, "install "+named)
+	}
+	kubectl(t, "", "rollout", "status", "deployment/operator", "-n", s.namespace)
+	require.Equal(t, "renamed", onlyPod(t, s.namespace).Spec.Containers[0].Name)
+	s.awaitWrites()
+	s.assertCountHeld()
 	s.exits(0, "check -n "+s.namespace)
-	helm(t, "upgrade", "shop", chart, "-n", s.namespace)
-	s.assertFights()
-	assert.Regexp(t, `operator +lost`, s.exits(0, "status -n "+s.namespace))
-	assert.Contains(t, s.exits(2, "check -n "+s.namespace), "lost")
 
-	s.exits(0, next[1]+" "+node.GuardImage)
-	s.assertGuarded()
 	assert.Contains(t, s.exits(0, "uninstall "+named), "still needed")
-	assert.Equal(t, original, template())
+	assert.NotContains(t, template(), "replicaguard-")
 	left := kubectl(t, "", "get", "clusterroles,clusterrolebindings,roles,rolebindings,configmaps", "-A", "-l", "app.kubernetes.io/part-of=replicaguard")
+	if shared.HasAdmissionPolicies() {
+		left += kubectl(t, "", "get", "mutatingadmissionpolicies,mutatingadmissionpolicybindings")
+	}
 	assert.NotContains(t, left, s.namespace)
 	s.watchFromScaled()
 	s.assertFights()

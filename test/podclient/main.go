@@ -60,6 +60,9 @@ func run() error {
 	handle("/ready", func(*http.Request) (string, error) { return fmt.Sprint(os.Getuid()), nil })
 	handle("/keys", func(*http.Request) (string, error) { return findKeys() })
 	handle("/write", func(r *http.Request) (string, error) { return "", first.write(r.Context(), r.FormValue("note")) })
+	handle("/count", func(r *http.Request) (string, error) { return first.count(r.Context()) })
+	handle("/scale", func(r *http.Request) (string, error) { return "", first.scale(r.Context()) })
+	handle("/touch", func(r *http.Request) (string, error) { return "", first.touch(r.Context(), r.FormValue("note")) })
 	// client-go reads its token again after a minute. A new client does so now.
 	handle("/write-afresh", func(r *http.Request) (string, error) {
 		fresh, err := connect()

@@ -42,6 +42,15 @@ func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) 
 		return len(g.Replicas) > 0
 	}
 
+	if g.hadGateway() {
+		g.Fault = &Fault{
+			State: Lost, Cause: "the pod template no longer points at a gateway",
+			Fix:      "point it at the gateway, or if you removed that on purpose, delete what is left",
+			Commands: []string{g.command("install", "--gateway", "HOST"), g.command("uninstall")},
+		}
+		return true
+	}
+
 	cause := g.lossOfSidecar(ctx, client, live)
 	if cause == "" && g.Settings != nil {
 		cause = cmp.Or(g.lossOfPolicy(ctx, client), g.lossOfPermissions(ctx, client))
@@ -51,16 +60,24 @@ func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) 
 		g.Fault = g.lost(cause)
 	case live.Refusal() != "":
 		g.Fault = &Fault{
-			State: CannotStart, Cause: "its pod is refused: " + live.Refusal(), Fix: "let the pod in, or take the guard out",
+			State: CannotStart, Cause: "its pod is refused: " + live.Refusal(),
+			Fix: "let the pod in, or take the guard out",
 		}
 	case len(g.Replicas) > 0:
 	case live.Desired() == 0:
 		g.Fault = &Fault{State: Stopped}
 	default:
 		reason := cmp.Or(live.Held(), live.Rollout(), "none has been created")
-		g.Fault = &Fault{State: Unknown, Cause: "no pod has the guard yet, since " + reason, Fix: "let the rollout finish"}
+		cause := "no pod has the guard yet, since " + reason
+		g.Fault = &Fault{State: Unknown, Cause: cause, Fix: "let the rollout finish"}
 	}
 	return true
+}
+
+// hadGateway reports whether all that is left are the ConfigMaps that come with a gateway.
+func (g *Guard) hadGateway() bool {
+	return g.Settings == nil && g.Record == nil && len(g.Replicas) == 0 &&
+		g.inventory.Objects.Find((*installed.Object).ComesWithSidecar) == nil
 }
 
 // id reports false for a Job or a bare pod.
@@ -80,7 +97,8 @@ func (g *Guard) examineWithoutWorkload(err error) (exists bool) {
 	case len(g.Replicas) > 0:
 	case !apierrors.IsNotFound(err):
 		g.Fault = &Fault{
-			State: Unknown, Cause: "it has objects and no pod: " + err.Error(), Fix: "ask as someone who may get the workload",
+			State: Unknown, Cause: "it has objects and no pod: " + err.Error(),
+			Fix: "ask as someone who may get the workload",
 		}
 	case len(left) == 0:
 		return false
@@ -155,7 +173,8 @@ func (g *Guard) lossOfAdmission(ctx context.Context, client *kube.Client, live *
 	next, err := live.DryRunPod(ctx, client, live.Spec.Template)
 	if err == nil && inject.MissingPart(next.Spec) != "" {
 		cause := "its admission policy no longer matches, so a new pod would get no sidecar"
-		if _, refusal := inject.Live(live.JSON, inject.Options{Current: g.Settings}); refusal != nil && g.Settings != nil {
+		_, refusal := inject.Live(live.JSON, inject.Options{Current: g.Settings})
+		if refusal != nil && g.Settings != nil {
 			cause += ": " + refusal.Error()
 		}
 		return cause

@@ -121,9 +121,6 @@ func (g *Guard) Answered(report Report) (n int64) {
 		if len(answer.Processes) > 0 {
 			host = answer.Processes[0].Host
 			n += answer.Processes[0].Answered
-		} else {
-			// An image that keeps no record counts only its requests.
-			n += answer.Requests
 		}
 		for _, p := range report.Processes {
 			counted := len(answer.Processes) > 0 && p.ID == answer.Processes[0].ID

@@ -56,7 +56,7 @@ func (g *Guard) hasServed(ctx context.Context, client *kube.Client, caller strin
 
 // Switch stores a switch in the guard's record, and returns how many replicas follow it once all that run do.
 func (g *Guard) Switch(ctx context.Context, client *kube.Client, s policy.Switch, now time.Time) (int, error) {
-	if err := g.checkSwitchable(); err != nil {
+	if err := g.checkSwitchable(s.Mode); err != nil {
 		return 0, err
 	}
 	// A short switch may be over before the wait is.
@@ -66,7 +66,7 @@ func (g *Guard) Switch(ctx context.Context, client *kube.Client, s policy.Switch
 
 // Resume ends the switch of a caller, or with an empty one every switch. It returns as Switch does.
 func (g *Guard) Resume(ctx context.Context, client *kube.Client, caller string, now time.Time) (int, error) {
-	if err := g.checkSwitchable(); err != nil {
+	if err := g.checkSwitchable(policy.Enforce); err != nil {
 		return 0, err
 	}
 	if _, forAll := policy.SwitchFor(g.Record.Switches(now), ""); forAll && caller != "" {
@@ -75,15 +75,15 @@ func (g *Guard) Resume(ctx context.Context, client *kube.Client, caller string, 
 	return g.store(ctx, client, g.Record.Resume(caller), policy.Switch{Caller: caller}, confirmTimeout)
 }
 
-func (g *Guard) checkSwitchable() error {
+func (g *Guard) checkSwitchable(mode policy.Mode) error {
 	switch {
 	case g.Fault != nil && g.Fault.State == Lost && len(g.Replicas) == 0:
 		return fmt.Errorf("the %s is lost, so there is nothing to switch: %s", g, g.Fault.Cause)
 	case g.Record == nil:
 		fix, commands := g.RecordFix()
 		return fmt.Errorf("the %s keeps no record, so its mode cannot be switched; %s\n"+
-			"without a restart, one workload is switched by: kubectl annotate hpa NAME --overwrite replicaguard.io/mode=MODE",
-			g, strings.Join(append([]string{fix}, commands...), ": "))
+			"without a restart, one workload is switched by: kubectl annotate hpa NAME --overwrite replicaguard.io/mode=%s",
+			g, strings.Join(append([]string{fix}, commands...), ": "), mode)
 	}
 	return nil
 }

@@ -54,6 +54,7 @@ func (j *job) admissionObjects() ([]any, error) {
 	hash := sha256.Sum256(edit)
 	revision := fmt.Sprintf("%x", hash[:8])
 	patches = append(patches, addPatch(annotationPath(RevisionAnnotation), revision))
+	mutation := "variables.refused ? [] :\n" + joinCEL(patches, " +\n")
 
 	version, name := admissionv1.GroupName+"/"+j.options.AdmissionVersion, admissionName(id)
 	policy := admissionPolicy{header: w.header(version, AdmissionPolicyKind, "", name)}
@@ -68,7 +69,7 @@ func (j *job) admissionObjects() ([]any, error) {
 		// One mutation: of several, one that fails is skipped, which could redirect an operator that has no sidecar.
 		Mutations: []admissionv1.Mutation{{
 			PatchType: admissionv1.PatchTypeJSONPatch,
-			JSONPatch: &admissionv1.JSONPatch{Expression: string("variables.refused ? [] :\n" + joinCEL(patches, " +\n"))},
+			JSONPatch: &admissionv1.JSONPatch{Expression: string(mutation)},
 		}},
 		// A stopgap must not keep the operator from starting.
 		FailurePolicy:      new(admissionv1.Ignore),

@@ -27,7 +27,8 @@ func (j *job) checkPod() error {
 		return errors.New("it has no metadata.name, and its RBAC objects are named after it: give it one")
 	}
 	if j.options.Namespace != "" && w.Metadata.Namespace != "" && j.options.Namespace != w.Metadata.Namespace {
-		return fmt.Errorf("it states another namespace than --namespace %s: drop the flag, or use --watch-namespace to limit what is guarded", j.options.Namespace)
+		return fmt.Errorf("it states another namespace than --namespace %s: drop the flag, or use "+
+			"--watch-namespace to limit what is guarded", j.options.Namespace)
 	}
 	for _, v := range w.pod.Spec.Volumes {
 		if slices.Contains(ownVolumes, v.Name) {
@@ -128,7 +129,8 @@ func (j *job) checkRoomForSidecar() error {
 		case c.uses(j.settings.port()):
 			return fmt.Errorf("container %s already uses port %d: choose another with --port", c, j.settings.port())
 		case c.uses(j.settings.adminPort()):
-			return fmt.Errorf("container %s already uses port %d: choose another with --admin-port", c, j.settings.adminPort())
+			return fmt.Errorf("container %s already uses port %d: choose another with --admin-port", c,
+				j.settings.adminPort())
 		}
 	}
 	if spec.ShareProcessNamespace || spec.HostPID {

@@ -97,9 +97,12 @@ func everyWay(t *testing.T) map[string]Options {
 	ca, _, err := cert.GenerateSelfSignedCertKey("gateway", nil, nil)
 	require.NoError(t, err)
 	return map[string]Options{
-		"default":               {Settings: Settings{Image: image}},
-		"kubeconfig":            {Settings: Settings{Image: image, Via: ViaKubeconfig, Audit: true}},
-		"legacy":                {Settings: Settings{Image: image, LegacySidecar: true, WatchNamespaces: []string{"no", "b"}}, Policy: []byte(testPolicy)},
+		"default":    withImage,
+		"kubeconfig": {Settings: Settings{Image: image, Via: ViaKubeconfig, Audit: true}},
+		"legacy": {
+			Settings: Settings{Image: image, LegacySidecar: true, WatchNamespaces: []string{"no", "b"}},
+			Policy:   []byte(testPolicy),
+		},
 		"gateway":               {GatewayCA: ca},
 		"gateway by kubeconfig": {Settings: Settings{Via: ViaKubeconfig, Gateway: "guard.example:8443"}, GatewayCA: ca},
 	}
@@ -201,7 +204,8 @@ func TestAConfigMapPrintedApartNamesItsNamespace(t *testing.T) {
 
 func TestTwoOperatorsInOneFileStayApart(t *testing.T) {
 	input := sample(t) + strings.ReplaceAll(sample(t), "shop", "bank")
-	shop, bank := Options{Settings: Settings{Image: image}, Workload: "deployment/sh*p"}, Options{Settings: Settings{Image: image}, Workload: "ops/Deployment/bank"}
+	shop, bank := withImage, withImage
+	shop.Workload, bank.Workload = "deployment/sh*p", "ops/Deployment/bank"
 	both := run(t, run(t, input, shop), bank)
 	assert.Equal(t, both, run(t, both, shop))
 	assert.Equal(t, run(t, input, bank), run(t, both, Options{Reverse: true, Workload: "shop"}))
@@ -233,8 +237,10 @@ func TestSidecarOfARootPodHasItsOwnUser(t *testing.T) {
 func TestNamespaceComesFromABindingWhereTheChartOmitsIt(t *testing.T) {
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: shop\n") +
 		"---\nkind: RoleBinding\nsubjects: [{kind: ServiceAccount, name: shop, namespace: found}]\n"
-	assert.Contains(t, run(t, input, Options{Settings: Settings{Image: image}, Output: OutputResources}), "namespace: found")
-	assert.Contains(t, run(t, input, Options{Settings: Settings{Image: image}, Output: OutputResources, Namespace: "given"}), "namespace: given")
+	assert.Contains(t, run(t, input, Options{Settings: Settings{Image: image}, Output: OutputResources}),
+		"namespace: found")
+	assert.Contains(t, run(t, input,
+		Options{Settings: Settings{Image: image}, Output: OutputResources, Namespace: "given"}), "namespace: given")
 }
 
 func TestReverseNamesTheResourcesToDelete(t *testing.T) {

@@ -22,7 +22,8 @@ func ownContainers(t *testing.T, injected string) []corev1.Container {
 // Istio sends every probe and hook but a command through its own proxy, in init containers too.
 func TestNoMeshCanRewriteTheSidecarsProbes(t *testing.T) {
 	for _, legacy := range []bool{false, true} {
-		own := ownContainers(t, run(t, sample(t), Options{Settings: Settings{Image: image, AdminPort: 7002, LegacySidecar: legacy}}))
+		own := ownContainers(t,
+			run(t, sample(t), Options{Settings: Settings{Image: image, AdminPort: 7002, LegacySidecar: legacy}}))
 		sidecar := own[len(own)-1]
 		assert.Nil(t, sidecar.ReadinessProbe)
 		for _, probe := range []*corev1.Probe{sidecar.StartupProbe, sidecar.LivenessProbe} {
@@ -57,7 +58,8 @@ func TestSidecarStatesASeccompProfileOnlyIfTheOperatorHasOne(t *testing.T) {
 		{"Localhost, localhostProfile: own.json", "Unconfined", runtimeDefault},
 	} {
 		input := sample(t, "volumes: []\n", stated(test.pod), "ports:\n", stated(test.container)+"          ports:\n")
-		for _, c := range ownContainers(t, run(t, input, Options{Settings: Settings{Image: image, LegacySidecar: true}})) {
+		for _, c := range ownContainers(t,
+			run(t, input, Options{Settings: Settings{Image: image, LegacySidecar: true}})) {
 			assert.Equal(t, test.want, c.SecurityContext.SeccompProfile, "%s, where the pod has %q and the operator %q", c.Name, test.pod, test.container)
 		}
 	}

@@ -71,7 +71,8 @@ func TestWhatIsAddedEscapesUnprintableText(t *testing.T) {
 	const name, comment = "sh\u202e\u009bop", "# \u202e\n"
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: \"sh\\u202e\\u009bop\"\n  namespace: ops\n")
 	for _, output := range []Output{OutputManifests, OutputPatch, OutputResources} {
-		printed := run(t, input, Options{Settings: Settings{Image: image}, Output: output, Policy: []byte(comment + testPolicy)})
+		printed := run(t, input,
+			Options{Settings: Settings{Image: image}, Output: output, Policy: []byte(comment + testPolicy)})
 		assert.False(t, strings.ContainsAny(printed, "\u202e\u009b"), output)
 		objects := decode(t, printed)
 		assert.Contains(t, objects[len(objects)-1].GetName(), name, output)

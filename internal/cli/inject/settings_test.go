@@ -58,7 +58,8 @@ func TestAnEditedPolicyStaysAndOneThatIsNotInTheInputStaysMounted(t *testing.T) 
 func TestAddedArgumentsAndVariablesAreCarriedOver(t *testing.T) {
 	edited := strings.NewReplacer(
 		"- serve\n", "- serve\n            - --log-level\n            - debug\n            - -n\n            - shop\n",
-		"- name: REPLICAGUARD_RECORD\n", "- {name: HTTPS_PROXY, value: mine}\n            - name: REPLICAGUARD_RECORD\n",
+		"- name: REPLICAGUARD_RECORD\n",
+		"- {name: HTTPS_PROXY, value: mine}\n            - name: REPLICAGUARD_RECORD\n",
 	).Replace(run(t, sample(t), withImage))
 
 	upgraded := run(t, edited, Options{Settings: Settings{Audit: true}})

@@ -79,9 +79,9 @@ func (s Settings) volumes(pod podTraits) []corev1.Volume {
 		volumes = append(volumes, serviceAccountVolume(tokenVolume, clusterCAConfigMap))
 	}
 	if s.PolicyConfigMap != "" {
-		source := corev1.ConfigMapVolumeSource{}
-		source.Name = s.PolicyConfigMap
-		volumes = append(volumes, corev1.Volume{Name: policyVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &source}})
+		source := corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{}}
+		source.ConfigMap.Name = s.PolicyConfigMap
+		volumes = append(volumes, corev1.Volume{Name: policyVolume, VolumeSource: source})
 	}
 	return volumes
 }

@@ -70,7 +70,9 @@ func (r *Runner) UninstallAll(ctx context.Context, namespace string) error {
 type workloadSet map[record.Workload]bool
 
 // survey finds the operators that match, and names the guards that it has to leave alone.
-func (r *Runner) survey(ctx context.Context, namespace string, matches func(*workload.Live) bool) (operators, gateways workloadSet, err error) {
+func (r *Runner) survey(
+	ctx context.Context, namespace string, matches func(*workload.Live) bool,
+) (operators, gateways workloadSet, err error) {
 	operators, gateways = workloadSet{}, workloadSet{}
 	for _, kind := range record.Kinds {
 		if _, err := kube.List(ctx, r.Client, record.Workload{Namespace: namespace, Kind: kind}.Ref(), "", func(live *workload.Live) {

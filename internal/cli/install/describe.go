@@ -14,7 +14,7 @@ func (r *Runner) printSettings(p *plan) {
 			r.Out.Line("%s", change)
 		}
 		for _, w := range p.writes {
-			if w.present != nil && w.wanted.Data[inject.PolicyKey] != "" {
+			if w.present != nil && w.wanted.HoldsPolicy() {
 				r.Out.Line("--policy: the file replaces what is in %s", w.present)
 			}
 		}

@@ -49,6 +49,7 @@ func (r *Runner) fullestWarning(ctx context.Context, pod *corev1.Pod) string {
 
 func (r *Runner) logTail(ctx context.Context, pod *corev1.Pod, container string) string {
 	query := url.Values{"container": {container}, "tailLines": {"5"}, "limitBytes": {strconv.Itoa(4 << 10)}}
-	log, _, _ := r.Client.Read(ctx, kube.Call{Path: workload.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/log", Query: query, Accept: "*/*"})
+	path := workload.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/log"
+	log, _, _ := r.Client.Read(ctx, kube.Call{Path: path, Query: query, Accept: "*/*"})
 	return strings.TrimSpace(string(log))
 }

@@ -73,7 +73,8 @@ func withRestartedAt(first edit, value string) edit {
 // whether it changed.
 //
 // The patch makes us the manager of what it adds, so a chart's server-side apply that drops its last variable or
-// volume leaves ours. An apply would also make us a manager of the operator's container, which then could not be renamed.
+// volume leaves ours. An apply would also make us a manager of the operator's container, which then
+// could not be renamed.
 func editTemplate(
 	ctx context.Context, client *kube.Client, id record.Workload, edit edit,
 ) (before, after *workload.Live, err error) {

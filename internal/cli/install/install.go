@@ -160,7 +160,8 @@ func (a *attempt) proveAdmission(ctx context.Context) error {
 	if !p.intoPods() {
 		return nil
 	}
-	works, refusal := a.awaitAdmission(ctx, p.live, p.template, func(pod *corev1.Pod) bool { return !p.isOutdated(pod) })
+	isEdited := func(pod *corev1.Pod) bool { return !p.isOutdated(pod) }
+	works, refusal := a.awaitAdmission(ctx, p.live, p.template, isEdited)
 	switch {
 	case works:
 		return nil

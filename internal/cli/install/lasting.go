@@ -58,7 +58,8 @@ func checkLasts(p *plan) error {
 		if podsAreOut {
 			fix = "add the guard there with 'replicaguard inject', as in deploy/examples"
 		}
-		return fmt.Errorf("the guard has to move the operator's own token mount, and %s would move it back; %s", tool, fix)
+		return fmt.Errorf("the guard has to move the operator's own token mount, and %s would move it back; %s", tool,
+			fix)
 	}
 	return nil
 }

@@ -117,9 +117,10 @@ func (r *Runner) ownByNamespace(ctx context.Context, name string, objects instal
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
+	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: name, UID: namespace.UID}
 	for _, o := range objects {
 		if o.Namespace != name {
-			o.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Namespace", Name: name, UID: namespace.UID}}
+			o.OwnerReferences = []metav1.OwnerReference{owner}
 		}
 	}
 	return err

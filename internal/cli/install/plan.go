@@ -105,11 +105,13 @@ func (r *Runner) planObjects(ctx context.Context, p *plan) error {
 	if err := p.wanted.SaveSettings(p.live.ID, p.settings); err != nil {
 		return err
 	}
-	// What is kept in Git must not name a UID, and must not differ from its manifest.
-	if r.Manifests == nil && sourceOfGuard(p.live) == "" {
-		if err := r.ownByNamespace(ctx, p.live.Namespace, p.wanted); err != nil {
-			return err
-		}
+	// What is kept in Git must not name a UID, and what came from there has its owner.
+	fromManifests := sourceOfGuard(p.live) != ""
+	owned := p.wanted.Where(func(o *installed.Object) bool {
+		return r.Manifests == nil && (o.IsAdmission() || !fromManifests)
+	})
+	if err := r.ownByNamespace(ctx, p.live.Namespace, owned); err != nil {
+		return err
 	}
 	for _, o := range p.wanted {
 		if err := r.planWrite(ctx, p, o); err != nil {

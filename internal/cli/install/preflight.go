@@ -61,7 +61,8 @@ func (r *Runner) warnOfEviction(live *workload.Live) {
 
 func (r *Runner) checkRollsOut(live *workload.Live) error {
 	if held := live.Held(); held != "" && r.Wait {
-		return fmt.Errorf("%s would not replace all its pods, since %s; change that, or give --wait=false and replace them yourself", title(live.ID), held)
+		return fmt.Errorf("%s would not replace all its pods, since %s; change that, or give --wait=false and "+
+			"replace them yourself", title(live.ID), held)
 	}
 	return nil
 }
@@ -95,7 +96,8 @@ func (r *Runner) checkSidecar(ctx context.Context, p *plan) error {
 func (r *Runner) checkGateway(ctx context.Context, p *plan) error {
 	o, host := p.settings, p.settings.GatewayHost()
 	ca := cmp.Or(o.GatewayCAConfigMap, inject.DefaultGatewayCAConfigMap)
-	if p.Options.GatewayCA == nil && apierrors.IsNotFound(r.Client.Get(ctx, record.ConfigMaps.In(p.live.Namespace).Named(ca), nil)) {
+	caRef := record.ConfigMaps.In(p.live.Namespace).Named(ca)
+	if p.Options.GatewayCA == nil && apierrors.IsNotFound(r.Client.Get(ctx, caRef, nil)) {
 		return fmt.Errorf("the pod would not start, since %s has no ConfigMap %s with the gateway's CA; give --gateway-ca-file", p.live.Namespace, ca)
 	}
 	found, err := guards.Gateways(ctx, r.Client, host)

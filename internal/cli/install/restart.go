@@ -122,7 +122,8 @@ func (r *Runner) evict(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	path := workload.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/eviction"
-	_, _, err = r.Client.Read(ctx, kube.Call{Method: http.MethodPost, Path: path, ContentType: "application/json", Body: body})
+	call := kube.Call{Method: http.MethodPost, Path: path, ContentType: "application/json", Body: body}
+	_, _, err = r.Client.Read(ctx, call)
 	err = kube.InServersWords(err)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("evict pod %s: %w", pod.Name, err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -46,7 +47,7 @@ func (a *attempt) undo(ctx context.Context) error {
 	switch {
 	case p.unfinished():
 		// What was there is half of an install that never worked.
-		unwanted = append(p.existing.Objects.Where(func(o *installed.Object) bool { return !a.created.Has(o) }), a.created...)
+		unwanted = slices.Concat(p.existing.Objects, a.created)
 	case hadTemplateGuard:
 		restore = a.previousTemplate
 	}

@@ -34,7 +34,8 @@ type podSet map[types.UID]bool
 
 // pods returns those of a workload that run or may come to.
 func (r *Runner) pods(ctx context.Context, live *workload.Live) (pods []*corev1.Pod, err error) {
-	_, err = kube.List(ctx, r.Client, workload.Pods.In(live.Namespace), metav1.FormatLabelSelector(live.Spec.Selector), func(pod *corev1.Pod) {
+	selector := metav1.FormatLabelSelector(live.Spec.Selector)
+	_, err = kube.List(ctx, r.Client, workload.Pods.In(live.Namespace), selector, func(pod *corev1.Pod) {
 		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		if !ended && guards.WorkloadOf(pod) == live.ID.String() {
 			pods = append(pods, pod)

@@ -13,6 +13,7 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
 	"replicaguard.io/replicaguard/internal/cli/rights"
+	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -53,9 +54,7 @@ func (r *Runner) recoverSettings(p *plan) error {
 		options.Current = new(*p.existing.settings)
 		return nil
 	}
-	left := p.existing.Objects.Where(func(o *installed.Object) bool {
-		return o.Kind != "ConfigMap" || o.IsRecord() || o.Data[inject.PolicyKey] != ""
-	})
+	left := p.existing.Objects.Where((*installed.Object).ComesWithSidecar)
 	p.first = len(left) == 0 || p.unfinished()
 	if len(left) == 0 {
 		return nil
@@ -73,7 +72,7 @@ func (r *Runner) recoverSettings(p *plan) error {
 	}
 	options.Current = &inject.Settings{}
 	options.Current.WatchNamespaces, _ = left.Scope(nil)
-	if policy := left.Find(func(o *installed.Object) bool { return o.Data[inject.PolicyKey] != "" }); policy != nil {
+	if policy := left.Find((*installed.Object).HoldsPolicy); policy != nil {
 		options.Current.PolicyConfigMap = policy.Name
 	}
 	return nil
@@ -106,16 +105,18 @@ func (r *Runner) applyRecipe(p *plan) error {
 func (r *Runner) limitScope(p *plan) error {
 	options := p.Options
 	hasFlag := options.Reset || options.Names("watch-namespace") || len(options.WatchNamespaces) > 0
-	if hasFlag || p.existing.settings == nil || options.Current.UsesGateway() || options.NamesGateway() {
+	if hasFlag || p.first || options.Current == nil || options.Result().UsesGateway() {
 		return nil
 	}
 	claimed := options.Current.WatchNamespaces
 	scope, bound := p.existing.Objects.Scope(claimed)
-	if !bound {
-		return fmt.Errorf("the guard's bindings are gone, or you may not see them, and its settings name %s; "+
-			"to bind it, give --watch-namespace with its namespaces, or with an empty value for all", scopeText(claimed))
-	}
-	if !slices.Equal(scope, claimed) {
+	switch {
+	case !bound && options.Current.UsesGateway():
+		// This is the operator's first sidecar.
+	case !bound:
+		return fmt.Errorf("the guard's bindings are gone, or you may not see them; to bind it in %s again, give %s",
+			scopeText(claimed), terminal.Command("--watch-namespace="+strings.Join(claimed, ",")))
+	case !slices.Equal(scope, claimed):
 		r.warn("the guard's settings name %s, but it is bound in %s, so that stays; --watch-namespace changes it",
 			scopeText(claimed), scopeText(scope))
 	}

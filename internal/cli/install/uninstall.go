@@ -41,7 +41,7 @@ func (r *Runner) Uninstall(ctx context.Context, id record.Workload) error {
 	had := len(objects) > 0
 	if live != nil {
 		reports := r.reportsOn(ctx, live, objects)
-		had = had || found.settings != nil || len(reports) > 0
+		had = had || inject.IsInjected(live.Spec.Template.Spec) || len(reports) > 0
 		if err := r.takeOut(ctx, live, found, reports); err != nil {
 			return err
 		}
@@ -65,7 +65,8 @@ func (r *Runner) Uninstall(ctx context.Context, id record.Workload) error {
 
 // warnOfHiddenObjects is for a user whose permissions end at the namespace.
 func (r *Runner) warnOfHiddenObjects(id record.Workload, found existing) {
-	mayBeClusterWide := found.settings == nil || !found.settings.UsesGateway() && len(found.settings.WatchNamespaces) == 0
+	mayBeClusterWide := found.settings == nil ||
+		!found.settings.UsesGateway() && len(found.settings.WatchNamespaces) == 0
 	if found.HidesClusterRoles && mayBeClusterWide && len(found.Objects) > 0 {
 		r.warn("you may not list ClusterRoles and their bindings, so any of this guard's stay; "+
 			"someone who may can delete them: %s", r.command("uninstall", id))
@@ -93,8 +94,12 @@ func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects ins
 	return reports
 }
 
-func (r *Runner) warnBeforeRemoval(ctx context.Context, live *workload.Live, reports reportsByGuard, objects installed.Objects) {
-	notes := slices.ContainsFunc(objects, func(o *installed.Object) bool { return strings.Contains(o.Data[inject.PolicyKey], "managers") })
+func (r *Runner) warnBeforeRemoval(
+	ctx context.Context, live *workload.Live, reports reportsByGuard, objects installed.Objects,
+) {
+	notes := slices.ContainsFunc(objects, func(o *installed.Object) bool {
+		return strings.Contains(o.Data[inject.PolicyKey], "managers")
+	})
 	var shown []status.Workload
 	for _, report := range reports {
 		operator := operatorIn(report, live.Account())
@@ -175,7 +180,8 @@ func (r *Runner) awaitRemoval(ctx context.Context, live *workload.Live, replacem
 		err = errors.New("the uninstall was interrupted")
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nnew pods get no guard, and its objects stay for its old pods; to finish: %s", err, r.command("uninstall", live.ID))
+		return fmt.Errorf("%w\nnew pods get no guard, and its objects stay for its old pods; to finish: %s", err,
+			r.command("uninstall", live.ID))
 	}
 	return nil
 }

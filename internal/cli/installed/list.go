@@ -27,7 +27,8 @@ type Inventory struct {
 // List looks in the whole cluster. For a user who may not, it looks in one namespace.
 func List(ctx context.Context, client *kube.Client, namespace string) (Inventory, error) {
 	var inventory Inventory
-	served, err := client.Discover(ctx, schema.GroupKind{Group: admissionv1.GroupName, Kind: inject.AdmissionPolicyKind})
+	policyKind := schema.GroupKind{Group: admissionv1.GroupName, Kind: inject.AdmissionPolicyKind}
+	served, err := client.Discover(ctx, policyKind)
 	if err != nil {
 		return inventory, err
 	}

@@ -68,6 +68,14 @@ func (o *Object) IsAdmission() bool {
 	return o.Kind == inject.AdmissionPolicyKind || o.Kind == inject.AdmissionBindingKind
 }
 
+// ComesWithSidecar is false for a gateway's CA and kubeconfig.
+func (o *Object) ComesWithSidecar() bool {
+	return o.Kind != "ConfigMap" || o.IsRecord() || o.HoldsPolicy()
+}
+
+// HoldsPolicy reports whether o is the ConfigMap with a sidecar's policy.
+func (o *Object) HoldsPolicy() bool { return o.Data[inject.PolicyKey] != "" }
+
 // Workload returns the one that o belongs to.
 func (o *Object) Workload() (record.Workload, bool) {
 	if o.IsRecord() {

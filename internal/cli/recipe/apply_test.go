@@ -11,20 +11,24 @@ import (
 
 func TestApply(t *testing.T) {
 	recipe := mustParse(t, full)
+	flags := inject.Settings{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live"}
 	for _, tc := range []struct {
 		name          string
 		given         string
 		options, want inject.Options
 		notes         []string
 	}{{
-		name:  "defaults",
-		want:  inject.Options{Settings: inject.Settings{Via: inject.ViaKubeconfig, LegacySidecar: true, WatchNamespaces: []string{"010", "no"}, Port: 7444, AdminPort: 7644, View: "asked"}, Policy: recipe.Policy()},
+		name: "defaults",
+		want: inject.Options{Policy: recipe.Policy(), Settings: inject.Settings{
+			Via: inject.ViaKubeconfig, LegacySidecar: true, WatchNamespaces: []string{"010", "no"},
+			Port: 7444, AdminPort: 7644, View: "asked",
+		}},
 		notes: []string{"Workers drop their jobs."},
 	}, {
 		name:    "flags win, also false and empty ones",
 		given:   "via legacy-sidecar watch-namespace port admin-port view policy",
-		options: inject.Options{Settings: inject.Settings{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live"}, Policy: []byte("mine")},
-		want:    inject.Options{Settings: inject.Settings{Via: inject.ViaInCluster, Port: 8444, AdminPort: 8644, View: "live"}, Policy: []byte("mine")},
+		options: inject.Options{Settings: flags, Policy: []byte("mine")},
+		want:    inject.Options{Settings: flags, Policy: []byte("mine")},
 		notes:   []string{"Workers", "asks for --via kubeconfig", "--policy replaces"},
 	}, {
 		name:    "a gateway takes no sidecar settings",

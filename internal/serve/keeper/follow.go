@@ -1,9 +1,11 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/podenv"
 	"replicaguard.io/replicaguard/internal/record"
 )
 
@@ -75,14 +78,14 @@ func (k *Keeper) open(ctx context.Context) error {
 	if err := k.Client.Get(ctx, k.Workload.Ref(), &workload); err != nil {
 		return err
 	}
-	k.Reporter.SetOperatorImage(operatorImage(workload.Spec.Template.Spec))
+	k.Reporter.SetOperatorImage(cmp.Or(os.Getenv(podenv.OperatorImage), operatorImage(workload.Spec.Template.Spec)))
 	if err := k.Client.Get(ctx, k.Workload.Record(), nil); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return k.Client.Apply(ctx, k.Workload.Record(), kube.FieldManager, record.New(k.Workload, workload.UID))
 }
 
-// operatorImage is empty for a gateway.
+// operatorImage is empty for a gateway, and for a sidecar that was added at admission.
 func operatorImage(pod corev1.PodSpec) string {
 	for _, c := range pod.Containers {
 		if slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == sharedVolume && m.ReadOnly }) {
