@@ -18,7 +18,8 @@ import (
 func (r *Reporter) Status() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if peer, err := netip.ParseAddrPort(request.RemoteAddr); err != nil || !isLocalhost(peer.Addr()) {
-			http.Error(w, "/status answers localhost only; run `replicaguard status`, or use kubectl port-forward", http.StatusForbidden)
+			const refusal = "/status answers localhost only; run `replicaguard status`, or use kubectl port-forward"
+			http.Error(w, refusal, http.StatusForbidden)
 			return
 		}
 		period := status.DefaultPeriod
@@ -74,7 +75,7 @@ func (l *ledger) addPresent(s *status.Status, p *policy.Policy) {
 		}
 	}
 	for i, o := range s.Operators {
-		s.Operators[i].Viewed, s.Operators[i].Mode = p.HasView(callerOf(o.Caller)), p.ModeOf(callerOf(o.Caller))
+		s.Operators[i].Viewed, s.Operators[i].Mode = p.HasViewAsked(callerOf(o.Caller)), p.ModeOf(callerOf(o.Caller))
 	}
 	for i, w := range s.Workloads {
 		s.Workloads[i].Mode, s.Workloads[i].Trace = string(l.workloads.Peek(w.Key).modeUnder(p)), status.Trace{}
