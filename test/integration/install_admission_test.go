@@ -225,3 +225,39 @@ func TestTheTemplateWayRefusesWhereItCannotLast(t *testing.T) {
 		assert.Empty(t, tracesIn(t, s.namespace))
 	}
 }
+
+func TestTheReplicasOfAControlledWorkloadAreEvictedOneAtATime(t *testing.T) {
+	t.Parallel()
+	s := newIdleScene(t, operatorManifests("", ""))
+	if !s.requireAdmission() {
+		return
+	}
+	s.kubectl("label", "deployment", "operator", "olm.owner=shop")
+	assert.Contains(t, s.install("--image", guardImage), " evicted")
+	require.True(t, inject.HasSidecar(s.pod().Spec))
+	s.kubectl("scale", "deployment", "operator", "--replicas=3")
+	s.kubectl("rollout", "status", "deployment/operator")
+	ready := watchCount(t, deployments, s.namespace, "operator", "status", "readyReplicas")
+
+	assert.Equal(t, 3, strings.Count(s.exits(0, "uninstall", "operator"), " evicted\n"))
+
+	assert.GreaterOrEqual(t, slices.Min(countsOf(t, ready)), int32(2))
+	assert.NotContains(t, s.kubectl("get", "pods", "-o", "jsonpath={.items[*].spec}"), "replicaguard")
+}
+
+func TestAStatefulSetWithAVolumeClaimIsGuarded(t *testing.T) {
+	t.Parallel()
+	asStatefulSet := strings.NewReplacer("kind: Deployment", "kind: StatefulSet", "  selector:", `  serviceName: operator
+  volumeClaimTemplates:
+    - {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+  selector:`)
+	manifests := operatorManifests("", "volumeMounts: [{name: data, mountPath: /data}]")
+	s := idleScene{t, idleOperator(t, asStatefulSet.Replace(manifests))}
+	runPods(t, s.namespace)
+
+	s.exits(0, "install", "statefulset/operator", "--image", guardImage, "--wait=false")
+
+	eventually(t, func(collect *assert.CollectT) {
+		assert.Contains(collect, s.kubectl("get", "pods", "-o", "jsonpath={.items[*].spec}"), "replicaguard-shared")
+	})
+}

@@ -275,6 +275,8 @@ func TestInstallModeAndUninstallWithAGateway(t *testing.T) {
 	assert.NotContains(t, strings.Join(s.snapshot(), "\n"), "KUBERNETES_SERVICE_HOST")
 	assert.False(t, s.resets())
 	assert.Equal(t, guards.Guarded, rowIn(t, home).State)
+	s.kubectl("patch", "configmap", "replicaguard-ca", "-p", `{"data":{"ca.crt":`+asJSON(t, string(shared(t).CA.PEM))+`}}`)
+	assert.Regexp(t, "certificate +failed .*deployment/operator in ", runAsAdmin(t, "check", "-n", home).stdout)
 
 	s.exits(0, "uninstall", "operator")
 	assert.Equal(t, before, s.snapshot())

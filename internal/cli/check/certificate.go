@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -176,20 +177,23 @@ func (c *checker) clientsOf(ctx context.Context, hosts []string, p *policy.Polic
 
 // hostAmong returns a container's API server if that is one of the Services, under a longer or shorter name too.
 func hostAmong(container corev1.Container, services []string) string {
-	for _, variable := range container.Env {
-		if variable.Name == "KUBERNETES_SERVICE_HOST" && slices.ContainsFunc(services, func(service string) bool {
-			return strings.HasPrefix(variable.Value+".", service+".") || variable.Value+".svc" == service
-		}) {
-			return variable.Value
-		}
+	host := workload.ContainerHost(container)
+	if host != "" && slices.ContainsFunc(services, func(service string) bool {
+		return strings.HasPrefix(host+".", service+".") || host+".svc" == service
+	}) {
+		return host
 	}
 	return ""
 }
 
 func (c *checker) trustOf(ctx context.Context, pod *corev1.Pod, container corev1.Container, t trust) trust {
+	caDir := serviceAccountDir
+	if kubeconfig := workload.Variable(container, "KUBECONFIG"); kubeconfig != "" {
+		caDir = path.Dir(kubeconfig)
+	}
 	for _, mount := range container.VolumeMounts {
 		configMap, key := sourceOf(pod, mount.Name, "ca.crt")
-		if mount.MountPath != serviceAccountDir || configMap == "" {
+		if mount.MountPath != caDir || configMap == "" {
 			continue
 		}
 		var err error

@@ -156,6 +156,8 @@ func (s *search) addRecords(ctx context.Context, client *kube.Client) error {
 
 func (s *search) addObjects(ctx context.Context, client *kube.Client) error {
 	all, err := installed.List(ctx, client, s.namespace)
+	// A policy that could not be listed is not known to be gone.
+	all.HidesAdmission = all.HidesAdmission || err != nil
 	byGuard := map[*Guard]installed.Objects{}
 	for _, o := range all.Objects {
 		id, isAdded := o.Workload()

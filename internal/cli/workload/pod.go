@@ -64,11 +64,16 @@ func Variable(c corev1.Container, name string) string {
 	return ""
 }
 
+// ContainerHost returns the host that a container's spec points it at, if any.
+func ContainerHost(c corev1.Container) string {
+	gateway, _, _ := net.SplitHostPort(Variable(c, GatewayVariable)) // Most containers have none.
+	return cmp.Or(Variable(c, "KUBERNETES_SERVICE_HOST"), gateway)
+}
+
 // ServerHost returns the host that a pod's spec points a container at, if any.
 func ServerHost(pod corev1.PodSpec) string {
 	for _, c := range pod.Containers {
-		gateway, _, _ := net.SplitHostPort(Variable(c, GatewayVariable)) // Most containers have none.
-		if host := cmp.Or(Variable(c, "KUBERNETES_SERVICE_HOST"), gateway); host != "" {
+		if host := ContainerHost(c); host != "" {
 			return host
 		}
 	}
