@@ -12,7 +12,9 @@ import (
 )
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
-var rules = []rule{count{}, startCount{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{}}
+var rules = []rule{
+	count{}, startCount{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{},
+}
 
 type rule interface {
 	// reaches goes by the route, the URL and the autoscaler. The body has not been read.
@@ -76,8 +78,8 @@ type Plan struct {
 	// Annotates says that Body has the annotation added. RestoresAnnotation says that the caller could see it,
 	// and would have dropped it.
 	Annotates, RestoresAnnotation bool
-	// wishes are those of the live annotation, with what the rules have added.
-	wishes  asked.Entry
+	// entry is the caller's in the live annotation, with what the rules have changed.
+	entry   asked.Entry
 	failure error
 	// examined says that rules have seen the body and all that they read, so that a lack of failure means something.
 	examined bool
@@ -103,6 +105,7 @@ func reaching(w *Write) []rule {
 func Reaches(w *Write) bool { return len(reaching(w)) > 0 }
 
 // Needs names what must be read for the write, once each.
+// The live object comes last, since the write may be pinned to it.
 func Needs(w *Write) (reads []Read) {
 	if w.Body == nil {
 		return nil
@@ -113,6 +116,9 @@ func Needs(w *Write) (reads []Read) {
 				reads = append(reads, read)
 			}
 		}
+	}
+	if i := slices.Index(reads, w.Live()); i >= 0 {
+		reads = append(slices.Delete(reads, i, i+1), w.Live())
 	}
 	return reads
 }
@@ -141,8 +147,8 @@ func Make(w *Write, reads Reads) Plan {
 	}
 	p.Original = original
 	if w.MayAnnotate() {
-		p.wishes = w.Subject().Read(reads[w.Workload()].Object)
-		p.ShownBefore, p.ShownAfter = p.wishes.Replicas, p.wishes.Replicas
+		p.entry = w.Subject().Read(reads[w.Workload()].Object)
+		p.ShownBefore, p.ShownAfter = p.entry.Replicas, p.entry.Replicas
 		p.Decision.Viewed = p.Decision.Viewed || p.ShownBefore != 0
 	}
 	edit := w.Body.Against(live)
@@ -166,7 +172,7 @@ func Make(w *Write, reads Reads) Plan {
 // run also encodes the draft, so that a change which cannot be encoded is known to be this rule's.
 func (d *draft) run(r rule, w *Write, reads Reads) (err error) {
 	needs := r.needs(w)
-	askedFor := w.Route.View == policy.ViewAsked || w.notesValues()
+	askedFor := w.Route.View == policy.ViewAsked || w.storesDigests()
 	for _, read := range needs {
 		if reads[read].Forbidden && r.traits().optional && !askedFor {
 			return nil
