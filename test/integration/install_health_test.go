@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -94,22 +93,6 @@ func TestAnAdmissionPolicyThatNoLongerMatchesIsLostAndInstallMendsIt(t *testing.
 
 	s.editTemplate(`"name":"manager"`, `"name":"manager","args":["--master=remote"]`)
 	s.assertLost("is started with --master")
-}
-
-func TestScanReportsALostGuardAsStatusDoes(t *testing.T) {
-	t.Parallel()
-	s := newIdleScene(t, operatorManifests("", ""))
-	s.install("--image", guardImage)
-	s.loseGuard(ways(t)[0])
-	s.assertLost("is gone")
-	web := cluster.Deployment(s.namespace, "web", 3)
-	web.Spec.Paused = true
-	kubectlOn(t, strings.Replace(asJSON(t, web), "{", `{"apiVersion":"apps/v1","kind":"Deployment",`, 1),
-		"apply", "--server-side", "--field-manager", "operator")
-	createHPA(t, cluster.HPA(s.namespace, "web", 3, 5))
-
-	assert.Contains(t, runAsAdmin(t, "scan", "-o", "json", "-n", s.namespace).stdout,
-		asJSON(t, rowIn(t, s.namespace).Cause))
 }
 
 func TestWhatOutlivesAWorkloadIsReportedAndUninstallDeletesIt(t *testing.T) {

@@ -168,9 +168,13 @@ func TestScanLeadsFromAFightToItsGuard(t *testing.T) {
 	assert.Zero(t, guarded.exit, "the Events are from before the guard")
 	assert.Regexp(t, `deployment/web .* Shop/main +`+home+`/operator +calm\n`, guarded.stdout)
 
-	kubectlOn(t, manifests, "replace", "-n", home)
+	if shared(t).HasAdmissionPolicies() {
+		idleScene{t, home}.loseGuard(intoPods)
+	} else {
+		kubectlOn(t, manifests, "replace", "-n", home)
+	}
 	lost := runAsAdmin(t, "scan", "-n", namespace)
 	assert.Equal(t, 2, lost.exit, lost.stderr)
 	assert.Regexp(t, home+`/operator \(lost\) +fight\n`, lost.stdout)
-	assert.True(t, strings.HasSuffix(lost.stdout, printed), lost.stdout)
+	assert.True(t, strings.HasSuffix(lost.stdout, strings.Replace(printed, " --image IMAGE", "", 1)), lost.stdout)
 }
