@@ -85,6 +85,15 @@ func TestALostGuardNeverComesBackWithTheDefaultsInSilence(t *testing.T) {
 	assert.Contains(t, s.exits(1, "install", "operator", "--image", guardImage), "no copy of its settings is left")
 	assert.NotContains(t, tracesIn(t, s.namespace), "a pod template")
 	assert.Contains(t, s.install("--image", guardImage, "--audit"), "warning: the lost guard's settings are gone")
+
+	// A helm upgrade without the post-renderer leaves only the record.
+	role := "replicaguard:" + s.namespace + ":operator"
+	s.loseGuard(intoTemplate)
+	s.kubectl("delete", "clusterrole,clusterrolebinding,role,rolebinding", role, role+":record", "--ignore-not-found")
+	s.assertLost("the sidecar is gone")
+	assert.Contains(t, s.exits(1, "install", "operator", "--image", guardImage, "--audit"), "give --watch-namespace")
+	s.install("--image", guardImage, "--reset")
+	s.assertWhole()
 }
 
 func TestInstallUpgradesReleasedManifestsAndKeepsTheirSettings(t *testing.T) {
