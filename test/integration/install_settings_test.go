@@ -84,7 +84,8 @@ func TestALostGuardNeverComesBackWithTheDefaultsInSilence(t *testing.T) {
 	s.kubectl("annotate", "role", "replicaguard:"+s.namespace+":operator:record", "replicaguard.io/settings-")
 	assert.Contains(t, s.exits(1, "install", "operator", "--image", guardImage), "no copy of its settings is left")
 	assert.NotContains(t, tracesIn(t, s.namespace), "a pod template")
-	assert.Contains(t, s.install("--image", guardImage, "--audit"), "warning: the lost guard's settings are gone")
+	output := s.install("--into", intoTemplate, "--image", guardImage, "--audit")
+	assert.Contains(t, output, "warning: the lost guard's settings are gone")
 
 	// A helm upgrade without the post-renderer leaves only the record.
 	role := "replicaguard:" + s.namespace + ":operator"
