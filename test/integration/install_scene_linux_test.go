@@ -2,7 +2,6 @@ package integration
 
 import (
 	"bufio"
-	"encoding/json"
 	"os/exec"
 	"slices"
 	"strings"
@@ -18,9 +17,10 @@ import (
 )
 
 const (
-	nextGuardImage = "example.com/replicaguard:v2"
-	missingImage   = "example.com/replicaguard:typo"
-	quickOperator  = "args: [--in-cluster, --quick]"
+	nextGuardImage   = "example.com/replicaguard:v2"
+	fixedClientImage = "example.com/operator:v2"
+	missingImage     = "example.com/replicaguard:typo"
+	quickOperator    = "args: [--in-cluster, --quick]"
 )
 
 // liveScene is a podScenario whose pods really run, and are replaced in a rollout.
@@ -41,6 +41,7 @@ func runPodsIn(t *testing.T, namespace string, services map[string]podrunner.Dia
 	t.Helper()
 	runtime := &podrunner.Runtime{Options: podOptions(t, services)}
 	runtime.Images[nextGuardImage] = runtime.Images[guardImage]
+	runtime.Images[fixedClientImage] = runtime.Images[clientImage]
 	t.Cleanup(runtime.Close)
 	eventually(t, func(collect *assert.CollectT) {
 		_, err := shared(t).Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), "kube-root-ca.crt", metav1.GetOptions{})
@@ -108,8 +109,9 @@ func (s *liveScene) resets() bool {
 // snapshot is the operator's pod template and every object that came with a guard for this namespace.
 func (s *liveScene) snapshot() []string {
 	s.Helper()
-	objects := s.kubectl("get", "roles,rolebindings,configmaps,clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/part-of=replicaguard", "-o",
-		`jsonpath={range .items[*]}{.metadata.namespace} {.kind} {.metadata.name} {.rules} {.subjects} {.data.policy\.yaml} {.data.installing}{"\f"}{end}`)
+	objects := s.kubectl("get", guardKinds(s), "-l", "app.kubernetes.io/part-of=replicaguard", "-o",
+		`jsonpath={range .items[*]}{.metadata.namespace} {.kind} {.metadata.name} {.rules} {.subjects} {.spec} `+
+			`{.data.policy\.yaml} {.data.installing}{"\f"}{end}`)
 	own := slices.DeleteFunc(strings.Split(objects, "\f"), func(object string) bool { return !strings.Contains(object, s.namespace) })
 	return append(own, s.kubectl("get", "deployments,statefulsets", "--field-selector", "metadata.name=operator", "-o", "jsonpath={.items[*].spec.template}"))
 }
@@ -153,16 +155,6 @@ func (s *liveScene) startUntil(printed string, args ...string) (cmd *exec.Cmd, f
 		require.Error(s, cmd.Wait(), rest)
 		return rest
 	}
-}
-
-// row is what status says of the one operator in a namespace.
-func rowIn(t testing.TB, namespace string) guards.Row {
-	t.Helper()
-	result := runCommand(t, replicaguardCommand(t, "status", "-o", "json", "-n", namespace, "--kubeconfig", shared(t).Kubeconfig))
-	var reports guards.Reports
-	require.NoError(t, json.Unmarshal([]byte(result.stdout), &reports), result.stderr)
-	require.Len(t, reports.Operators, 1)
-	return reports.Operators[0]
 }
 
 func (s *liveScene) row() guards.Row {
