@@ -116,10 +116,6 @@ func (s *Status) judge(o Operator, workloads []Workload, period time.Duration) (
 	}
 	quietSince := slices.MaxFunc([]time.Time{s.Since, o.FirstRequest, o.LastCorrection, o.LastViewed, o.LastForgotten, s.OperatorImage.changed()}, time.Time.Compare)
 	quiet := o.Watched.LengthAfter(quietSince)
-	if o.Watched == nil {
-		// A proxy of the first release does not say when it watched.
-		quiet = s.Now.Sub(quietSince)
-	}
 	evidence := fmt.Sprintf("%s to %s left %s, and none needed correcting in %s",
 		text.Count(f.leftAlone, "write"), text.Count(f.proven, "workload"), f.whatWasLeft(), text.Span(quiet))
 	if slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.Blinds(o.Caller) }) || !s.Ready {

@@ -63,6 +63,9 @@ func TestAViewedOperatorIsSafeToRemoveOnceItsImageIsFixed(t *testing.T) {
 		require.NoError(t, err)
 		awaitCount("1")
 		assert.Contains(t, s.row().Evidence, "shown its own until its image changes")
+		assert.Regexp(t, `KEPT +SHOWN.*\n.* 1 +5 +1 `, s.exits(0, "status", "operator"))
+		assert.Contains(t, s.exits(0, "uninstall", "operator", "--dry-run"),
+			"kubectl annotate deployments.apps web -n "+s.namespace+" replicaguard.io/asked-")
 
 		s.kubectl("set", "image", "deployment/operator", "manager="+fixedClientImage)
 		awaitCount("5")
