@@ -44,6 +44,7 @@ func scraped(t *testing.T) []string {
 	r.Raise(decision.Problem{Kind: decision.Stuck, Caller: new(caller)})
 	r.Answered(decision.Answer{Caller: caller, Routed: true, Guarded: true})
 	r.Decided(decision.Decision{Caller: caller, Outcome: decision.Kept})
+	r.Report(decision.ViewChanged{Shown: decision.Shown{Caller: caller}, Started: true, Reason: decision.ScaleWrite})
 	r.WroteBack(decision.Decision{Caller: caller}, "Shop/shop")
 	response := httptest.NewRecorder()
 	r.Metrics().ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))

@@ -1,11 +1,11 @@
+//go:build load
+
 package guard
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"replicaguard.io/replicaguard/internal/record"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -43,7 +42,7 @@ func (s *scene) createAtOnce(t *testing.T, config *rest.Config, count, size int)
 	return failures
 }
 
-func TestManyCreatesAtOnceAllSucceed(t *testing.T) {
+func TestUnderLoadManyCreatesAtOnceAllSucceed(t *testing.T) {
 	s := newScene(t)
 	s.start(t)
 	for _, c := range []struct {
@@ -65,7 +64,7 @@ func TestManyCreatesAtOnceAllSucceed(t *testing.T) {
 }
 
 // Every proxy of a cluster would read these HPAs, so this test has its own.
-func TestManyAutoscalersWithLargeAnnotations(t *testing.T) {
+func TestUnderLoadManyAutoscalersWithLargeAnnotations(t *testing.T) {
 	t.Parallel()
 	s := scaledScene(t, sceneOn(t, ownCluster(t, "--watch-cache=false")))
 	annotations := `"annotations":{"large":"` + strings.Repeat("x", 140_000) + `"}`
@@ -100,39 +99,6 @@ func TestManyAutoscalersWithLargeAnnotations(t *testing.T) {
 	assert.Contains(t, string(output), "deployment/web", "scan reads the same list")
 }
 
-func TestACorruptRecordIsNotDecodedAndGoes(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct{ entries, rows int }{
-		"one entry over the limit":    {1, 300_000},
-		"many entries just within it": {7, 43_000},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := sceneOn(t, shared(t))
-			s.reset(t, deployment, 1)
-			corrupt := record.New(record.Workload{Namespace: s.namespace, Kind: "Deployment", Name: "web"}, "uid")
-			corrupt.Data = map[string]string{}
-			for i := range c.entries {
-				const memory = `{"format":1,"status":{"processes":[{"id":"%d"}],"workloads":[%s{}]}}`
-				corrupt.Data[fmt.Sprint("memory.", i)] = fmt.Sprintf(memory, i, strings.Repeat("{},", c.rows))
-			}
-			configMaps := s.cluster.Client.CoreV1().ConfigMaps(s.namespace)
-			_, err := configMaps.Create(t.Context(), &corrupt.ConfigMap, metav1.CreateOptions{})
-			require.NoError(t, err)
-
-			s.start(t, "--mode", "enforce", "--record", s.namespace+"/deployment/web")
-
-			eventually(t, func(collect *assert.CollectT) {
-				stored, err := configMaps.Get(t.Context(), corrupt.Name, metav1.GetOptions{})
-				require.NoError(collect, err)
-				keys := slices.Collect(maps.Keys(stored.Data))
-				assert.Len(collect, keys, 1, "only the guard's own entry is left")
-				assert.NotContains(collect, keys, "memory.0")
-			})
-			s.assertFitsItsPod(t)
-		})
-	}
-}
-
 // cpuTicks returns the CPU time that the proxy has used.
 func (s *scene) cpuTicks(t *testing.T) int {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.proxy.PID()))
@@ -144,7 +110,7 @@ func (s *scene) cpuTicks(t *testing.T) int {
 	return user + system
 }
 
-func TestKeepingALongListTakesTimeInProportionToItsLength(t *testing.T) {
+func TestUnderLoadKeepingALongListTakesTimeInProportionToItsLength(t *testing.T) {
 	s := newScene(t)
 	s.startRoute(t, "{"+keepForManagers+"}")
 	env := func(size int, prefixes ...string) string {

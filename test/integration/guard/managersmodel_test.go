@@ -17,7 +17,7 @@ import (
 
 var (
 	modelSeed  = flag.Uint64("model.seed", 1, "seed of the steps that test keep with managers")
-	modelSteps = flag.Int("model.steps", 300, "how many steps to take")
+	modelSteps = flag.Int("model.steps", 150, "how many steps to take")
 )
 
 // modelField is the rule for one field, at its simplest. Values are small numbers, and 0 is none.

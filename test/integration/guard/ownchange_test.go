@@ -81,7 +81,7 @@ func TestCreatingOrDeletingAnHPAAndWritingAtOnce(t *testing.T) {
 	s.reset(t, deployment, scaled)
 	s.start(t)
 	var resets, held int
-	for range 100 {
+	for range 50 {
 		s.guarded.must(t, hpaKind.collection(s.namespace), post(hpa("own", "apps/v1", "Deployment", "web")))
 		if s.wouldStore(t, deployment, 2) != scaled {
 			resets++

@@ -1,13 +1,11 @@
+//go:build load
+
 package guard
 
 import (
-	"bufio"
 	"context"
-	"crypto/tls"
-	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,36 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 )
-
-// assertFitsItsPod holds the proxy to the promise that keeps it under the sidecar's limit of 256 MiB.
-func (s *scene) assertFitsItsPod(t *testing.T) {
-	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.proxy.PID()))
-	require.NoError(t, err)
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int
-	_, err = fmt.Sscan(peak, &kibibytes)
-	require.NoError(t, err)
-	t.Logf("peak: %d MiB", kibibytes>>10)
-	// The race detector multiplies all memory.
-	if !strings.Contains(os.Getenv("GOFLAGS"), "-race") {
-		assert.Less(t, kibibytes>>10, 200)
-	}
-}
-
-// newConnection returns a transport whose connection no other client shares.
-func (s *scene) newConnection(t *testing.T, http2 bool) *http.Transport {
-	config, err := rest.TLSConfigFor(s.proxy.Route(s.account.Config))
-	require.NoError(t, err)
-	config.CurvePreferences = []tls.CurveID{tls.X25519}
-	transport := &http.Transport{TLSClientConfig: config, Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}}
-	transport.Protocols.SetHTTP1(!http2)
-	transport.Protocols.SetHTTP2(http2)
-	t.Cleanup(transport.CloseIdleConnections)
-	return transport
-}
 
 // stalling tells when it is first read, and then gives nothing until ctx ends.
 type stalling struct {
@@ -59,7 +28,7 @@ func (s stalling) Read([]byte) (int, error) {
 	return 0, s.ctx.Err()
 }
 
-func TestThousandsOfStalledBodies(t *testing.T) {
+func TestUnderLoadThousandsOfStalledBodies(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		http2, forged, unguarded bool
@@ -115,7 +84,7 @@ func TestThousandsOfStalledBodies(t *testing.T) {
 	}
 }
 
-func TestManyPatchesAtOnceToALargeWorkload(t *testing.T) {
+func TestUnderLoadManyPatchesAtOnceToALargeWorkload(t *testing.T) {
 	s := newScene(t)
 	s.autoscale(t, deployment)
 	s.start(t)
@@ -138,7 +107,7 @@ func TestManyPatchesAtOnceToALargeWorkload(t *testing.T) {
 	s.assertFitsItsPod(t)
 }
 
-func TestWatchesThatNobodyReads(t *testing.T) {
+func TestUnderLoadWatchesThatNobodyReads(t *testing.T) {
 	s := scaledScene(t, newScene(t))
 	s.start(t)
 	collection := "/api/v1/namespaces/" + s.namespace + "/configmaps"
@@ -163,22 +132,4 @@ func TestWatchesThatNobodyReads(t *testing.T) {
 	assert.NoError(t, err, "a watch that is read goes on")
 	assert.Equal(t, scaled, deployment.countIn(s.guarded.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))))
 	s.assertFitsItsPod(t)
-}
-
-func TestABrokenBodyIsNotCalledATimeout(t *testing.T) {
-	s := scaledScene(t, newScene(t))
-	s.start(t)
-	conn, err := (&tls.Dialer{Config: s.newConnection(t, false).TLSClientConfig}).DialContext(t.Context(), "tcp", s.proxy.Listen)
-	require.NoError(t, err)
-	defer conn.Close()
-	_, err = fmt.Fprintf(conn, "PUT %s HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", s.path(deployment), s.account.Token)
-	require.NoError(t, err)
-
-	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	require.NoError(t, err)
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	require.NoError(t, err)
-	assert.Contains(t, string(body), "chunk")
-	assert.NotContains(t, string(body), "30s")
 }

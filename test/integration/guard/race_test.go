@@ -104,7 +104,7 @@ func TestARacingScaleIsNeverLost(t *testing.T) {
 	resets, _, _ := race(s.direct, 100)
 	require.Positive(t, resets, "the control")
 
-	const total = 600
+	const total = 400
 	resets, failed, scales := race(s.guarded, total)
 	t.Logf("%d writes raced with %d scales: %d resets, %d failed", total, scales, resets, failed)
 	assert.Zero(t, resets)

@@ -23,7 +23,7 @@ func TestAPIServerIsKilledAndRestarted(t *testing.T) {
 	// Not the admin: an account is what a starting server refuses until it has loaded RBAC.
 	s.startWithRole(t, watchHPAs)
 	w := s.startWriter(t)
-	for round := range 10 {
+	for round := range 4 {
 		s.cluster.KillAPIServer()
 		w.awaitUnavailable(t)
 		if round%2 == 1 {

@@ -1,3 +1,5 @@
+//go:build load
+
 package guard
 
 import (
@@ -12,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-func TestManyWatchesOfALargeShownDeployment(t *testing.T) {
+func TestUnderLoadManyWatchesOfALargeShownDeployment(t *testing.T) {
 	s := shownScene(t)
 	s.admin.must(t, s.path(deployment), patch(asMerge, `{"metadata":{"annotations":{"a":"`+strings.Repeat("x", 250_000)+`"}}}`))
 	url := s.guarded.host + deployment.collection(s.namespace) + "?watch=true&resourceVersion=" + s.stored(t, deployment).version()
@@ -44,7 +46,7 @@ func TestManyWatchesOfALargeShownDeployment(t *testing.T) {
 	s.assertFitsItsPod(t)
 }
 
-func TestManyReadsOfALargeShownDeployment(t *testing.T) {
+func TestUnderLoadManyReadsOfALargeShownDeployment(t *testing.T) {
 	s := shownScene(t)
 	s.guarded.must(t, s.path(deployment), put(asJSON, withCommand(deployment.original("2"), 1_000_000)))
 	for _, subresource := range []string{"/scale", ""} {
