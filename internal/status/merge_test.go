@@ -14,7 +14,10 @@ func replica(since int, workload Workload) Status {
 	workload.Key = Key{Caller: "ops/operator", Resource: "deployments", Name: "web"}
 	return Status{
 		Ready: true, Since: minute(since), Now: minute(100), Requests: 1, Workloads: []Workload{workload},
-		Operators: []Operator{{Caller: "ops/operator", Routed: true, Requests: 1, FirstRequest: minute(since), Tally: workload.Tally}},
+		Operators: []Operator{{
+			Caller: "ops/operator", Routed: true, Requests: 1, FirstRequest: minute(since), Tally: workload.Tally,
+			Watched: Spans{{From: minute(since), To: minute(100)}},
+		}},
 	}
 }
 

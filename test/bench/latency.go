@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -177,7 +176,8 @@ func (r *rig) putArm(ctx context.Context, style putStyle, t target, version stri
 			version = changed.ResourceVersion
 		}
 		desired := workload(t.namespace, t.workload, own)
-		desired.Annotations = map[string]string{"serial": strconv.Itoa(serial)}
+		// A write that left the spec as it was would be taken for a loop, and start the view.
+		desired.Spec.RevisionHistoryLimit = new(int32(serial))
 		if style.versioned {
 			desired.ResourceVersion = version
 		}
