@@ -12,6 +12,9 @@ import (
 // OperatorImage is set at admission, where the workload's template does not show which container is guarded.
 const OperatorImage = "REPLICAGUARD_OPERATOR_IMAGE"
 
+// Copied lists the variables that a sidecar in a pod template took from the operator, each with a digest of its value.
+const Copied = "REPLICAGUARD_COPIED"
+
 // Upstream are the variables that decide how a client reaches the API server. The sidecar gets the operator's.
 var Upstream = []string{
 	"KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy",

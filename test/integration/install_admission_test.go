@@ -53,7 +53,9 @@ func comparablePod(t testing.TB, pod *corev1.Pod) string {
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
 			c := &containers[i]
-			c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == podenv.OperatorImage })
+			c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool {
+				return v.Name == podenv.OperatorImage || v.Name == podenv.Copied
+			})
 			slices.SortFunc(c.VolumeMounts,
 				func(a, b corev1.VolumeMount) int { return strings.Compare(a.MountPath, b.MountPath) })
 			for j, mount := range c.VolumeMounts {
@@ -101,6 +103,8 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 		"renamed":     with("name: manager", "name: renamed"),
 		"annotated":   annotated("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: 'cache'"),
 		"near misses": operatorManifests("", `args: ["--peer=db:6444", "--bind=:64440", "--kubeconfig="]`),
+		"references": operatorManifests("", `env: [{name: HTTPS_PROXY, value: "$(SQUID_SERVICE_HOST)"}, `+
+			`{name: https_proxy, value: "$(HTTPS_PROXY)"}, {name: NO_PROXY, value: "$(KUBERNETES_SERVICE_HOST)"}]`),
 		"proxy": operatorManifests("", `env: [{name: A, value: b}, {name: HTTPS_PROXY, value: "http://p:1"}, `+
 			`{name: no_proxy, valueFrom: {secretKeyRef: {name: s, key: k}}}]`+"\n          "+
 			`envFrom: [{configMapRef: {name: a}}, {secretRef: {name: b}, prefix: KUBERNETES_}, `+
@@ -137,6 +141,9 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 		"container":     operatorManifests("initContainers: [{name: replicaguard, image: other}]", ""),
 		"secret token":  operatorManifests("volumes: [{name: own, secret: {secretName: s}}]", ownTokenMount),
 		"private token": operatorManifests(ownTokenVolume+"\n            defaultMode: 256", ownTokenMount),
+		"reference":     operatorManifests("", `env: [{name: A, value: b}, {name: HTTPS_PROXY, value: "$(A):1"}]`),
+		"reference to a source": operatorManifests("",
+			`env: [{name: NO_PROXY, value: "$(A)"}]`+"\n          envFrom: [{configMapRef: {name: a}}]"),
 		"token file": operatorManifests(ownTokenVolume,
 			strings.Replace(ownTokenMount, "serviceaccount", "serviceaccount/token", 1)),
 	} {

@@ -19,6 +19,11 @@ const beforeLocalPort = `(?:[=\s](?:0\.0\.0\.0|127\.0\.0\.1|localhost|\[::\])?:|
 
 var localPort = regexp.MustCompile(beforeLocalPort + `(\d+)\b`)
 
+// variableReference is a $(NAME) in a variable's value, which the kubelet fills in.
+var variableReference = regexp.MustCompile(`\$\([^)]+\)`)
+
+func referenceTo(name string) string { return "$(" + name + ")" }
+
 // checkPod refuses a pod that the guard would break, or silently fail to guard.
 // The pod holds no injection at this point. refusals has the same rules for admission.
 func (j *job) checkPod() error {
@@ -41,6 +46,9 @@ func (j *job) checkPod() error {
 	}
 	if j.settings.UsesGateway() {
 		return j.checkGatewayResolves()
+	}
+	if err := j.settings.checkReferences(c); err != nil {
+		return fmt.Errorf("container %s %w", c, err)
 	}
 	if own := c.ownTokenMount(); own >= 0 {
 		if err := w.checkTokenVolume(c.VolumeMounts[own].Name); err != nil {
@@ -100,6 +108,23 @@ func checkOperator(c container) error {
 		if !whole && (within(at, serviceAccountDir) || within(at, ownDir)) {
 			return fmt.Errorf("mounts %q, where replicaguard puts its own files: mount a whole projected volume at %s, or nothing", mount.MountPath, serviceAccountDir)
 		}
+	}
+	return nil
+}
+
+// checkReferences refuses a variable whose copy on the sidecar would keep a $(NAME), and so cut the operator off.
+// The sidecar can fill in the copies that come earlier, and the variables of Services. An envFrom may set any name.
+func (s Settings) checkReferences(c container) error {
+	var known []string
+	for _, name := range s.upstreamVariables() {
+		for _, used := range variableReference.FindAllString(c.variable(name), -1) {
+			isUsed := func(v variable) bool { return referenceTo(v.Name) == used }
+			if !slices.Contains(known, used) && (len(c.EnvFrom) > 0 || slices.ContainsFunc(c.Env, isUsed)) {
+				return fmt.Errorf("has %s in %s, which the sidecar needs and could not fill in: "+
+					"write the value in full, or take all of it from a Secret", used, name)
+			}
+		}
+		known = append(known, referenceTo(name))
 	}
 	return nil
 }

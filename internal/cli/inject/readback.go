@@ -59,7 +59,7 @@ func (w *workload) readSidecar(s *Settings, sidecar, operator container) {
 		s.AdminPort = 0
 	}
 	for _, variable := range sidecar.Env {
-		if variable.Name != record.Variable && !isCopy(variable.typed(), operator) {
+		if variable.Name != record.Variable && !isCopy(variable.typed(), sidecar, operator) {
 			s.ExtraEnv = append(s.ExtraEnv, variable.typed())
 		}
 	}
@@ -119,18 +119,23 @@ func readPort(port *int32, address, usualHost string) bool {
 }
 
 // isCopy reports whether a variable of the sidecar was passed on from the operator, and so is worked out afresh.
-func isCopy(variable corev1.EnvVar, operator container) bool {
+func isCopy(variable corev1.EnvVar, sidecar, operator container) bool {
 	from := variable.ValueFrom
 	switch {
 	case !slices.Contains(podenv.Upstream, variable.Name):
-		return strings.HasPrefix(variable.Name, podenv.OverridePrefix)
+		return variable.Name == podenv.Copied || strings.HasPrefix(variable.Name, podenv.OverridePrefix)
 	case from != nil && from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Optional != nil:
 		return true
 	case from != nil && from.SecretKeyRef != nil && from.SecretKeyRef.Optional != nil:
 		return true
 	}
+	marks := strings.Split(sidecar.variable(podenv.Copied), ",")
+	// A tool may have rewritten both alike, as Kustomize does with a Secret's name.
 	// The operator's own host and port are the ones that point it at the sidecar.
-	return !slices.Contains(clientVariables, variable.Name) && operator.sets(variable.Name)
+	if !slices.Contains(clientVariables, variable.Name) && operator.sets(variable.Name) {
+		marks = append(marks, markOf(operator.copiesOf(variable.Name)[0]))
+	}
+	return slices.Contains(marks, markOf(variable))
 }
 
 // gatewayAddress is where a redirected container sends its requests, or "" if its variables are gone.

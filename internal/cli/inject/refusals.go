@@ -3,6 +3,7 @@ package inject
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +43,23 @@ func (s Settings) refusals() []cel {
 	}
 	if s.Port == 0 || s.AdminPort == 0 {
 		refusals = append(refusals, `object.spec.?hostNetwork.orValue(false)`)
+	}
+	return append(refusals, s.referenceRefusals()...)
+}
+
+// referenceRefusals are those of checkReferences.
+func (s Settings) referenceRefusals() (refusals []cel) {
+	known := []string{}
+	for _, name := range s.upstreamVariables() {
+		// A container that sets one of these is refused anyway.
+		if !slices.Contains(clientVariables, name) {
+			refusals = append(refusals, celf(`variables.operator.?env.orValue([]).exists(v, v.name == %s && `+
+				`string(v.?value.orValue("")).findAll(%s).exists(used, !(used in %s) && `+
+				`(size(variables.operator.?envFrom.orValue([])) > 0 || `+
+				`variables.operator.env.exists(other, used == "$(" + string(other.name) + ")"))))`,
+				name, variableReference.String(), known))
+		}
+		known = append(known, referenceTo(name))
 	}
 	return refusals
 }

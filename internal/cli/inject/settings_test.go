@@ -70,6 +70,34 @@ func TestAddedArgumentsAndVariablesAreCarriedOver(t *testing.T) {
 	assert.NotRegexp(t, "debug|mine", run(t, upgraded, Options{Reset: true}))
 }
 
+func TestACopiedVariableFollowsTheOperatorUntilItIsEdited(t *testing.T) {
+	injected := run(t, sample(t), withImage)
+	proxied := run(t, strings.Replace(injected, "LEVEL", "HTTPS_PROXY", 1), Options{})
+	require.Equal(t, proxied, run(t, proxied, Options{}))
+	assert.Equal(t, injected, run(t, strings.Replace(proxied, "HTTPS_PROXY", "LEVEL", 1), Options{}))
+
+	at := strings.LastIndex(proxied, "name: HTTPS_PROXY")
+	edited := proxied[:at] + strings.Replace(proxied[at:], "value: ", "value: mine-", 1)
+	for range 2 {
+		edited = run(t, edited, Options{})
+		assert.Contains(t, edited, "mine-")
+	}
+}
+
+func TestAReferenceThatTheSidecarCannotFillInIsRefused(t *testing.T) {
+	refer := func(text string) string {
+		const indent = "\n            - "
+		require.Contains(t, text, "env:"+indent)
+		return strings.Replace(text, "env:"+indent, "env:"+indent+`{name: HTTPS_PROXY, value: "$(LEVEL)"}`+indent, 1)
+	}
+	_, err := Run([]byte(refer(sample(t))), withImage)
+	assert.ErrorContains(t, err, "has $(LEVEL) in HTTPS_PROXY")
+
+	run(t, refer(sample(t)), Options{Settings: Settings{Via: ViaGateway}})
+	overridden := &Settings{Image: image, ExtraEnv: []corev1.EnvVar{{Name: "HTTPS_PROXY", Value: "mine"}}}
+	run(t, refer(sample(t)), Options{Current: overridden})
+}
+
 func TestAnEditThatWouldBeLostIsNamedAndNeedsReset(t *testing.T) {
 	injected := run(t, sample(t), withImage)
 	for want, edit := range map[string][2]string{

@@ -1,6 +1,8 @@
 package inject
 
 import (
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -56,10 +58,29 @@ func (j *job) podTraits() podTraits {
 	if spec.TerminationGracePeriodSeconds != nil {
 		traits.graceSeconds = *spec.TerminationGracePeriodSeconds
 	}
+	var marks []string
 	for _, name := range j.settings.upstreamVariables() {
-		traits.env = append(traits.env, operator.copiesOf(name)...)
+		copies := operator.copiesOf(name)
+		traits.env = append(traits.env, copies...)
+		if operator.sets(name) {
+			marks = append(marks, markOf(copies[0]))
+		}
+	}
+	if len(marks) > 0 {
+		traits.env = append(traits.env, corev1.EnvVar{Name: podenv.Copied, Value: strings.Join(marks, ",")})
 	}
 	return traits
+}
+
+// markOf tells a copy from a value that someone has set since. It leaves out the sources that the server defaults.
+func markOf(variable corev1.EnvVar) string {
+	value := variable.Value
+	if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
+		value = "secret/" + from.SecretKeyRef.Name + "/" + from.SecretKeyRef.Key
+	} else if from != nil && from.ConfigMapKeyRef != nil {
+		value = "configmap/" + from.ConfigMapKeyRef.Name + "/" + from.ConfigMapKeyRef.Key
+	}
+	return fmt.Sprintf("%s=%08x", variable.Name, crc32.ChecksumIEEE([]byte(value)))
 }
 
 func (s securityContext) confined() bool {
