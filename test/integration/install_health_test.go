@@ -59,6 +59,9 @@ func TestAHalfRevertedTemplateIsLostAndInstallMendsIt(t *testing.T) {
 		assert.Equal(t, whole, asJSON(t, s.operator().Spec.Template), test.cause)
 	}
 
+	s.kubectl("patch", "clusterrolebinding", "replicaguard:"+s.namespace+":operator", "--type=json", "-p",
+		`[{"op":"replace","path":"/subjects/0/name","value":"former"}]`)
+	s.assertLost("a binding is missing")
 	s.kubectl("delete", "clusterrolebinding", "replicaguard:"+s.namespace+":operator")
 	s.assertLost("a binding is missing")
 	remove(allButVariables...)
@@ -106,6 +109,12 @@ func TestWhatOutlivesAWorkloadIsReportedAndUninstallDeletesIt(t *testing.T) {
 	assert.Contains(t, rowIn(t, s.namespace).Cause, "clusterrole/replicaguard:"+s.namespace)
 
 	tenant := newAccount(t, s.namespace, "tenant", allRights)
+	if shared(t).HasAdmissionPolicies() {
+		assert.Contains(t, s.exits(1, "uninstall", "operator", "--as", tenant.User()), "an admission policy adds")
+		s.kubectl("annotate", "role", "replicaguard:"+s.namespace+":operator:record", "replicaguard.io/settings-")
+		assert.Contains(t, s.exits(0, "uninstall", "operator", "--dry-run", "--as", tenant.User()),
+			"you may not list admission policies")
+	}
 	assert.Contains(t, s.exits(0, "uninstall", "operator", "--as", tenant.User()), "you may not list ClusterRoles")
 	s.exits(0, "uninstall", "--all")
 	assert.Empty(t, tracesIn(t, s.namespace))

@@ -163,6 +163,7 @@ func TestObjectsStayWhilePodsNeedThem(t *testing.T) {
 	s.kubectl("rollout", "pause", "deployment/operator")
 	assert.Contains(t, s.install("--policy=", "--audit", "--wait=false"),
 		"the old pods still need configmap/operator-replicaguard")
+	assert.Contains(t, s.install("--wait=false"), "the old pods still need configmap/operator-replicaguard")
 	assert.Contains(t, s.exits(0, "uninstall", "operator", "--wait=false"), "objects stay")
 	assert.Contains(t, strings.Join(s.snapshot(), "\n"), "zero: operator")
 
@@ -238,7 +239,11 @@ func TestAGuardOfTheFirstReleaseWorksWithoutARecordAndGainsOne(t *testing.T) {
 	s.exits(0, "mode", "operator", "pass")
 	assert.True(t, s.resets())
 
-	s.exits(0, "uninstall", "--all", "--wait=false")
+	// That keeps the old pod running.
+	s.kubectl("patch", "deployment", "operator", "-p", `{"spec":{"minReadySeconds":300}}`)
+	assert.Contains(t, s.exits(0, "uninstall", "--all", "--wait=false"), "objects stay")
+	s.kubectl("patch", "deployment", "operator", "-p", `{"spec":{"minReadySeconds":0}}`)
+	s.exits(0, "uninstall", "--all")
 	require.Len(t, s.snapshot(), 1)
 	assert.NotContains(t, s.snapshot()[0], "replicaguard")
 }

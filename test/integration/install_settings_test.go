@@ -66,6 +66,13 @@ func TestAnOperatorThatEditsItsOwnSettingsGainsNoBinding(t *testing.T) {
 			assert.Contains(t, asJSON(t, s.pod().Spec), "--namespace="+s.namespace)
 		}
 
+		both := "--watch-namespace=" + min(s.namespace, other) + "," + max(s.namespace, other)
+		s.install(both)
+		kubectl(t, shared(t).Kubeconfig, "delete", "rolebinding", role, "-n", other)
+		s.assertLost("a binding is missing")
+		assert.Contains(t, rowIn(t, s.namespace).Commands[0], both)
+		assert.Contains(t, s.exits(1, "install", "operator"), both)
+
 		s.kubectl("delete", "rolebinding", role)
 		assert.Contains(t, s.exits(1, "install", "operator"), "give --watch-namespace")
 		s.install("--watch-namespace=")
@@ -93,6 +100,11 @@ func TestALostGuardNeverComesBackWithTheDefaultsInSilence(t *testing.T) {
 	s.kubectl("delete", "clusterrole,clusterrolebinding,role,rolebinding", role, role+":record", "--ignore-not-found")
 	s.assertLost("the sidecar is gone")
 	assert.Contains(t, s.exits(1, "install", "operator", "--image", guardImage, "--audit"), "give --watch-namespace")
+	s.kubectl("patch", "configmap", "operator-replicaguard-record", "-p", `{"data":{"installing":"now"}}`)
+	s.kubectl("patch", "deployment", "operator", "-p",
+		`{"spec":{"template":{"spec":{"volumes":[{"name":"replicaguard-shared","emptyDir":{}}]}}}}`)
+	assert.Contains(t, s.exits(0, "install", "--all", "--image", guardImage), "it has no guard that has worked")
+	assert.Contains(t, s.exits(1, "install", "operator", "--image", guardImage), "give --watch-namespace")
 	s.install("--image", guardImage, "--reset")
 	s.assertWhole()
 }

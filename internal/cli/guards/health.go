@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -57,7 +58,7 @@ func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) 
 	}
 	switch {
 	case cause != "":
-		g.Fault = g.lost(cause)
+		g.Fault = g.lost(live, cause)
 	case live.Refusal() != "":
 		g.Fault = &Fault{
 			State: CannotStart, Cause: "its pod is refused: " + live.Refusal(),
@@ -111,16 +112,24 @@ func (g *Guard) examineWithoutWorkload(err error) (exists bool) {
 	return true
 }
 
-func (g *Guard) lost(cause string) *Fault {
+func (g *Guard) lost(live *workload.Live, cause string) *Fault {
+	objects, install := g.inventory.Objects, []string(nil)
+	if g.Settings == nil || objects.HasOnlyUnprovenCopy(live, g.Record) {
+		install = append(install, "--image", "IMAGE")
+	}
+	if g.Settings != nil {
+		if whole := objects.PartlyBound(live.ID, g.Settings.WatchNamespaces); whole != nil {
+			install = append(install, "--watch-namespace="+strings.Join(whole, ","))
+		}
+	}
 	fault := &Fault{
 		State: Lost, Cause: cause,
 		Fix:      "put the guard back as it was, or if you removed it on purpose, delete what is left",
-		Commands: []string{g.command("install"), g.command("uninstall")},
+		Commands: []string{g.command("install", install...), g.command("uninstall")},
 	}
 	if g.Settings == nil {
 		fault.Fix = "put the guard back with the flags that it had, of which no copy is left, " +
 			"or if you removed it on purpose, delete what is left"
-		fault.Commands[0] = g.command("install", "--image", "IMAGE")
 	}
 	if g.Record != nil && g.Record.Unfinished() && len(g.Replicas) == 0 {
 		fault.Cause, fault.Fix = "an install has begun and not added the sidecar", "finish it or undo it"
@@ -196,7 +205,7 @@ func (g *Guard) lossOfPolicy(ctx context.Context, client *kube.Client) string {
 // lossOfPermissions asks the server only where a binding is missing, since the account may have another.
 func (g *Guard) lossOfPermissions(ctx context.Context, client *kube.Client) string {
 	watched := g.Settings.WatchNamespaces
-	if scope, bound := g.inventory.Objects.Scope(watched); bound && slices.Equal(scope, watched) {
+	if scope, bound := g.inventory.Objects.BoundTo(g.account).Scope(watched); bound && slices.Equal(scope, watched) {
 		return ""
 	}
 	if len(watched) == 0 {

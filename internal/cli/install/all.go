@@ -30,8 +30,11 @@ func (r *Runner) UpgradeAll(ctx context.Context, namespace string, request Reque
 	if err != nil {
 		return err
 	}
+	request.onlyUpgrades = true
 	for i, id := range r.inOrder(found) {
-		if err := r.Install(ctx, id, request); err != nil {
+		if err := r.Install(ctx, id, request); errors.Is(err, errNothingToUpgrade) {
+			r.warn("%s is left as it is, since %v", title(id), err)
+		} else if err != nil {
 			return fmt.Errorf("%w\nstopped with %d of %d sidecars done", err, i, len(found))
 		}
 	}

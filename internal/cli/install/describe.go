@@ -20,6 +20,9 @@ func (r *Runner) printSettings(p *plan) {
 		}
 	}
 	r.Out.Line("Settings: %s", terminal.Command(p.settings.Flags()...))
+	if extras := p.settings.Extras(); len(extras) > 0 {
+		r.Out.Line("Added to the sidecar: %s", terminal.Command(extras...))
+	}
 }
 
 // describe is the whole of a dry run.

@@ -49,7 +49,7 @@ func (r *Runner) Install(ctx context.Context, id record.Workload, request Reques
 		return a.rollBack(ctx, err)
 	}
 	a.markFinished(ctx)
-	if len(p.stale) > 0 && p.restarts && !r.Wait {
+	if len(p.stale) > 0 && (p.restarts || p.hasOldGuard) && !r.Wait {
 		r.note("the old pods still need %s; run this again after the rollout, to delete what is left", p.stale)
 	} else if err := r.delete(ctx, p.stale); err != nil {
 		return fmt.Errorf("the guard is in, but objects of its old settings are left: %w", err)

@@ -29,20 +29,31 @@ type existing struct {
 func (r *Runner) findExisting(ctx context.Context, id record.Workload, live *workload.Live) (existing, error) {
 	all, err := installed.List(ctx, r.Client, id.Namespace)
 	found := existing{Inventory: all.For(id)}
-	if err != nil || live == nil {
+	if err != nil {
 		return found, err
+	}
+	if live == nil {
+		return found, found.checkAdmissionIsSeen(id, found.Objects.Copy(id))
 	}
 	found.settings, err = found.Objects.Settings(live)
 	if err != nil || found.settings == nil {
 		return found, err
 	}
-	if found.settings.Into == inject.IntoPods && found.HidesAdmission {
-		return found, fmt.Errorf("an admission policy adds the guard of %s, and you may not list those; "+
-			"see docs/install.md#permissions", title(id))
+	if err := found.checkAdmissionIsSeen(id, found.settings); err != nil {
+		return found, err
 	}
 	unlisted, err := r.fetchUnlisted(ctx, live, found)
 	found.Objects = append(found.Objects, unlisted...)
 	return found, err
+}
+
+// checkAdmissionIsSeen keeps a policy from outliving the objects that the pods it edits will need.
+func (e existing) checkAdmissionIsSeen(id record.Workload, settings *inject.Settings) error {
+	if settings == nil || settings.Into != inject.IntoPods || !e.HidesAdmission {
+		return nil
+	}
+	return fmt.Errorf("an admission policy adds the guard of %s, and you may not list those; "+
+		"see docs/install.md#permissions", title(id))
 }
 
 // fetchUnlisted gets by name what the settings call for. A tool may have relabelled it, or the user may not list it.

@@ -29,6 +29,8 @@ type plan struct {
 	template corev1.PodTemplateSpec
 	// editsTemplate says that the pod template changes, and restarts that pods are replaced for any reason.
 	editsTemplate, restarts bool
+	// hasOldGuard says that a pod has a guard with other settings, as during the rollout of an earlier run.
+	hasOldGuard bool
 	// wanted are the guard's objects, and writes are for those that differ.
 	wanted installed.Objects
 	writes []write
@@ -67,6 +69,10 @@ func (p *plan) revision() string {
 
 // isOutdated reports whether admission would now make another pod than this one.
 func (p *plan) isOutdated(pod *corev1.Pod) bool { return revisionOf(pod) != p.revision() }
+
+func (p *plan) hasOtherGuard(pod *corev1.Pod) bool {
+	return isGuarded(pod) && (p.isOutdated(pod) || !p.intoPods() && !inject.SameGuard(pod.Spec, p.template.Spec))
+}
 
 func revisionOf(pod *corev1.Pod) string { return pod.Annotations[inject.RevisionAnnotation] }
 
@@ -170,6 +176,7 @@ func (r *Runner) planPods(ctx context.Context, p *plan) error {
 	p.template = after.Spec.Template
 	p.editsTemplate = !sameButForOrder(before.Spec.Template, after.Spec.Template)
 	pods, err := r.pods(ctx, p.live)
+	p.hasOldGuard = slices.ContainsFunc(pods, p.hasOtherGuard)
 	p.restarts = p.editsTemplate || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		return p.isOutdated(pod) && p.live.WouldKeep(pod)
 	})

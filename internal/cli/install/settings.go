@@ -26,7 +26,11 @@ type Request struct {
 	Recipe     *recipe.Recipe
 	NoRecipe   bool
 	SkipChecks bool
+	// onlyUpgrades is for a workload that the user has not named.
+	onlyUpgrades bool
 }
+
+var errNothingToUpgrade = errors.New("it has no guard that has worked")
 
 // chooseOptions adds to the user's flags the settings that they change, and what was left to be found out.
 func (r *Runner) chooseOptions(ctx context.Context, p *plan) error {
@@ -52,10 +56,14 @@ func (r *Runner) recoverSettings(p *plan) error {
 	options := &p.Options
 	if p.existing.settings != nil {
 		options.Current = new(*p.existing.settings)
-		return nil
+		return p.checkCopy()
 	}
 	left := p.existing.Objects.Where((*installed.Object).ComesWithSidecar)
 	p.first = len(left) == 0 || p.unfinished()
+	if p.first && p.onlyUpgrades {
+		// Anyone who may edit a workload can make it look like half an install.
+		return errNothingToUpgrade
+	}
 	if len(left) == 0 {
 		return nil
 	}
@@ -74,6 +82,23 @@ func (r *Runner) recoverSettings(p *plan) error {
 	options.Current.WatchNamespaces, _ = left.Scope(nil)
 	if policy := left.Find((*installed.Object).HoldsPolicy); policy != nil {
 		options.Current.PolicyConfigMap = policy.Name
+	}
+	return nil
+}
+
+// checkCopy keeps someone who may only write Roles from choosing what runs in the operator's pod.
+func (p *plan) checkCopy() error {
+	result := p.Options.Result()
+	if result.UsesGateway() || !p.existing.Objects.HasOnlyUnprovenCopy(p.live, p.record) {
+		return nil
+	}
+	doubt := "only a Role says that " + title(p.live.ID) + " had a guard"
+	if extras := result.Extras(); len(extras) > 0 {
+		return fmt.Errorf("%s, and it would add %s to the sidecar; give --image with --reset and the flags to use",
+			doubt, terminal.Command(extras...))
+	}
+	if p.Options.Image == "" {
+		return fmt.Errorf("%s, so the image that it names, %q, is not trusted; give --image", doubt, result.Image)
 	}
 	return nil
 }
@@ -105,23 +130,30 @@ func (r *Runner) applyRecipe(p *plan) error {
 func (r *Runner) limitScope(p *plan) error {
 	options := p.Options
 	hasFlag := options.Reset || options.Names("watch-namespace") || len(options.WatchNamespaces) > 0
-	if hasFlag || p.first || options.Current == nil || options.Result().UsesGateway() {
+	if hasFlag || options.Current == nil || options.Result().UsesGateway() {
 		return nil
 	}
 	claimed := options.Current.WatchNamespaces
 	scope, bound := p.existing.Objects.Scope(claimed)
+	whole := p.existing.Objects.PartlyBound(p.live.ID, claimed)
 	switch {
 	case !bound && options.Current.UsesGateway():
 		// This is the operator's first sidecar.
 	case !bound:
-		return fmt.Errorf("the guard's bindings are gone, or you may not see them; to bind it in %s again, give %s",
-			scopeText(claimed), terminal.Command("--watch-namespace="+strings.Join(claimed, ",")))
+		return askToBind("the guard's bindings", claimed)
+	case whole != nil:
+		return askToBind("some of the guard's bindings", whole)
 	case !slices.Equal(scope, claimed):
 		r.warn("the guard's settings name %s, but it is bound in %s, so that stays; --watch-namespace changes it",
 			scopeText(claimed), scopeText(scope))
 	}
 	options.Current.WatchNamespaces = scope
 	return nil
+}
+
+func askToBind(missing string, namespaces []string) error {
+	return fmt.Errorf("%s are gone, or you may not see them; to bind it in %s again, give %s",
+		missing, scopeText(namespaces), terminal.Command("--watch-namespace="+strings.Join(namespaces, ",")))
 }
 
 func scopeText(namespaces []string) string {

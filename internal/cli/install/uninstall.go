@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,11 @@ func (r *Runner) warnOfHiddenObjects(id record.Workload, found existing) {
 	if found.HidesClusterRoles && mayBeClusterWide && len(found.Objects) > 0 {
 		r.warn("you may not list ClusterRoles and their bindings, so any of this guard's stay; "+
 			"someone who may can delete them: %s", r.command("uninstall", id))
+	}
+	wayIsUnknown := found.settings == nil && found.Objects.Copy(id) == nil
+	if found.HidesAdmission && wayIsUnknown && found.Objects.Find((*installed.Object).ComesWithSidecar) != nil {
+		r.warn("you may not list admission policies, so if this guard has one, it stays and edits new pods; "+
+			"someone who may can delete it: %s", r.command("uninstall", id))
 	}
 }
 
@@ -188,15 +194,20 @@ func (r *Runner) awaitRemoval(ctx context.Context, live *workload.Live, replacem
 
 func isGuarded(pod *corev1.Pod) bool { return inject.IsInjected(pod.Spec) }
 
-// holdsGuardedPods is for a rollout that does not go on by itself. It would recreate such a pod, which cannot start without its policy.
+// holdsGuardedPods is for a run that does not wait. A pod that runs needs its permissions, and one that no rollout
+// is about to replace cannot start without its policy.
 func (r *Runner) holdsGuardedPods(ctx context.Context, live *workload.Live) (bool, error) {
-	if r.Wait || live.Held() == "" {
+	if r.Wait {
 		return false, nil
 	}
 	pods, err := r.pods(ctx, live)
-	guarded := setOf(pods, isGuarded)
+	rollsOut := live.Held() == "" && controllerOf(live) == ""
+	guarded := setOf(pods, func(pod *corev1.Pod) bool {
+		return isGuarded(pod) && (!rollsOut || pod.Status.Phase == corev1.PodRunning)
+	})
 	if len(guarded) > 0 {
-		r.Out.Line("The guard's objects stay for its pods, since %s. Once those are replaced: %s", live.Held(), r.command("uninstall", live.ID))
+		r.Out.Line("The guard's objects stay for its pods, since %s. Once those are replaced: %s",
+			cmp.Or(live.Held(), "they are still there"), r.command("uninstall", live.ID))
 	}
 	return len(guarded) > 0, err
 }

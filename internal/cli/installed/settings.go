@@ -42,6 +42,24 @@ func savedOn(o *Object) *inject.Settings {
 	return saved
 }
 
+// Copy returns the settings on the record's Role, or nil. A gateway comes with no Role, so such a copy is forged.
+func (all Objects) Copy(id record.Workload) *inject.Settings {
+	if saved := savedOn(all.recordRole(id)); saved != nil && !saved.UsesGateway() {
+		return saved
+	}
+	return nil
+}
+
+// HasOnlyUnprovenCopy reports whether Settings rests on the copy, and nothing else shows that this workload had a
+// guard. Its record would, which may be nil, and so would a cluster-scoped object.
+func (all Objects) HasOnlyUnprovenCopy(live *workload.Live, its *record.Record) bool {
+	inTemplate, _ := inject.SettingsIn(live.JSON) // Settings reports the error.
+	isLive := func(owner metav1.OwnerReference) bool { return owner.UID == live.UID }
+	return inTemplate == nil && all.Copy(live.ID) != nil &&
+		(its == nil || !slices.ContainsFunc(its.OwnerReferences, isLive)) &&
+		all.Find(func(o *Object) bool { return o.Namespace == "" }) == nil
+}
+
 // Settings reads a guard's settings back from what adds it to pods, or else from the saved copy. It returns nil if
 // both are gone. An operator may have edited the result, so check its scope with Scope before you bind anything.
 func (all Objects) Settings(live *workload.Live) (*inject.Settings, error) {
@@ -49,7 +67,7 @@ func (all Objects) Settings(live *workload.Live) (*inject.Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	inPolicy, saved := savedOn(all.OfKind(inject.AdmissionPolicyKind)), savedOn(all.recordRole(live.ID))
+	inPolicy, saved := savedOn(all.OfKind(inject.AdmissionPolicyKind)), all.Copy(live.ID)
 	switch {
 	case inTemplate == nil:
 		return cmp.Or(inPolicy, saved), nil
@@ -87,6 +105,28 @@ func (all Objects) Scope(claimed []string) (namespaces []string, bound bool) {
 		return nil, true
 	}
 	return slices.Compact(slices.Sorted(slices.Values(granted))), true
+}
+
+// PartlyBound returns the saved namespaces if the guard has lost its binding in some of them, and else nil.
+// A namespace that is only claimed does not count, since the operator may have added it to the sidecar's arguments.
+func (all Objects) PartlyBound(id record.Workload, claimed []string) []string {
+	saved := cmp.Or(savedOn(all.OfKind(inject.AdmissionPolicyKind)), all.Copy(id), &inject.Settings{}).WatchNamespaces
+	scope, _ := all.Scope(claimed)
+	isBound := func(namespace string) bool { return slices.Contains(scope, namespace) }
+	isLost := func(namespace string) bool { return slices.Contains(claimed, namespace) && !isBound(namespace) }
+	if slices.ContainsFunc(saved, isBound) && slices.ContainsFunc(saved, isLost) {
+		return saved
+	}
+	return nil
+}
+
+// BoundTo leaves out the bindings that do not name a service account, given as NAMESPACE/NAME.
+func (all Objects) BoundTo(account string) Objects {
+	return all.Where(func(o *Object) bool {
+		return o.RoleRef.Name == "" || slices.ContainsFunc(o.Subjects, func(s rbacv1.Subject) bool {
+			return s.Kind == rbacv1.ServiceAccountKind && s.Namespace+"/"+s.Name == account
+		})
+	})
 }
 
 func listsAutoscalers(rule rbacv1.PolicyRule) bool {

@@ -1,0 +1,65 @@
+package install
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/installed"
+	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/record"
+)
+
+// planFromCopy is for a workload with no guard, and a Role with these settings.
+func planFromCopy(t *testing.T, saved inject.Settings) *plan {
+	t.Helper()
+	id := record.Workload{Namespace: "shop", Kind: "Deployment", Name: "operator"}
+	p := &plan{live: &workload.Live{ID: id, ObjectMeta: metav1.ObjectMeta{UID: "live"}, JSON: []byte(
+		`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "operator"},
+		"spec": {"template": {"spec": {"containers": [{"name": "manager"}]}}}}`)}}
+	role := &installed.Object{TypeMeta: metav1.TypeMeta{Kind: "Role"}}
+	role.Namespace, role.Name, role.Annotations = id.Namespace, inject.RecordRoleName(id), map[string]string{}
+	p.existing.Objects = installed.Objects{role}
+	require.NoError(t, p.existing.Objects.SaveSettings(id, saved))
+	var err error
+	p.existing.settings, err = p.existing.Objects.Settings(p.live)
+	require.NoError(t, err)
+	return p
+}
+
+func TestARoleAloneDoesNotChooseWhatRunsInAPod(t *testing.T) {
+	var r Runner
+	p := planFromCopy(t, inject.Settings{Image: "forged"})
+	assert.ErrorContains(t, r.recoverSettings(p), "give --image")
+	p.record = record.New(p.live.ID, "another")
+	assert.ErrorContains(t, r.recoverSettings(p), "give --image")
+	p.record = record.New(p.live.ID, p.live.UID)
+	assert.NoError(t, r.recoverSettings(p))
+	p.record = nil
+	p.existing.Objects = append(p.existing.Objects, &installed.Object{TypeMeta: metav1.TypeMeta{Kind: "ClusterRole"}})
+	assert.NoError(t, r.recoverSettings(p))
+
+	p = planFromCopy(t, inject.Settings{Image: "forged", ExtraArgs: []string{"--forged"}})
+	p.Options.Image = "mine"
+	assert.ErrorContains(t, r.recoverSettings(p), "would add --forged")
+	p.Options.Reset = true
+	assert.NoError(t, r.recoverSettings(p))
+
+	assert.Nil(t, planFromCopy(t, inject.Settings{Gateway: "forged.example"}).existing.settings)
+}
+
+func TestAddedArgumentsAndVariablesArePrintedWithoutValues(t *testing.T) {
+	var out strings.Builder
+	r := Runner{Out: terminal.NewPrinter(&out)}
+	r.printSettings(&plan{settings: inject.Settings{
+		Image: "saved", ExtraArgs: []string{"--added"}, ExtraEnv: []corev1.EnvVar{{Name: "ADDED", Value: "secret"}},
+	}})
+	assert.Regexp(t, `(?s)--image saved.*--added.*\$ADDED`, out.String())
+	assert.NotContains(t, out.String(), "secret")
+}
