@@ -29,10 +29,10 @@ type defence struct {
 }
 
 var defences = []defence{
+	{name: "no setting", guard: []string{}},
 	{name: "unguarded"},
 	{name: "admission policy", policy: true},
 	{name: "view: live", guard: []string{"--view", "live"}},
-	{name: "no setting", guard: []string{}},
 	{name: "view: asked", guard: []string{"--view", "asked"}},
 }
 
