@@ -229,9 +229,12 @@ func TestScanFollowsPagesAndOnlyReads(t *testing.T) {
 	require.NoError(t, err)
 	var continued atomic.Int32
 	relay := httptest.NewServer(&httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) {
-		// The guards of other tests are asked for their status.
-		if !strings.HasSuffix(r.In.URL.Path, "/portforward") {
-			assert.Equal(t, http.MethodGet, r.In.Method)
+		// The health of other tests' guards is checked with calls that store nothing.
+		path := r.In.URL.Path
+		asks := strings.HasSuffix(path, "/portforward") || strings.HasPrefix(path, "/apis/authorization.k8s.io/")
+		dryRunPod := strings.HasSuffix(path, "/pods") && r.In.URL.Query().Get("dryRun") == metav1.DryRunAll
+		if !asks && !dryRunPod {
+			assert.Equal(t, http.MethodGet, r.In.Method, r.In.URL.String())
 		}
 		r.SetURL(upstream)
 		if query := r.In.URL.Query(); query.Has("limit") && strings.Contains(r.In.URL.Path, namespace) {
