@@ -37,6 +37,14 @@ func chartOf(t *testing.T, manifests string) string {
 	return chart
 }
 
+// forceReplace returns the flags with which Helm replaces objects whole.
+func forceReplace(t *testing.T) []string {
+	if strings.HasPrefix(helm(t, "version", "--short"), "v3") {
+		return []string{"--force"}
+	}
+	return []string{"--force-replace", "--server-side=false"}
+}
+
 func (s *scenario) assertGuarded() {
 	s.Helper()
 	s.watchFromScaled()
@@ -78,11 +86,7 @@ func TestFromAFightToProofAndOutAgain(t *testing.T) {
 
 	// A chart with another name for the container, which replaces the whole Deployment.
 	renamed := chartOf(t, strings.Replace(manifests, "name: "+manager, "name: renamed", 1))
-	force := []string{"--force"}
-	if !strings.HasPrefix(helm(t, "version", "--short"), "v3") {
-		force = []string{"--force-replace", "--server-side=false"}
-	}
-	helm(t, append([]string{"upgrade", "shop", renamed, "-n", s.namespace}, force...)...)
+	helm(t, append([]string{"upgrade", "shop", renamed, "-n", s.namespace}, forceReplace(t)...)...)
 	if !shared.HasAdmissionPolicies() {
 		assert.Regexp(t, `operator +lost`, s.exits(0, "status -n "+s.namespace))
 		s.exits(0, "install "+named)
