@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/cli/check"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
@@ -45,7 +45,7 @@ The exit status is 0 if no check failed, 2 if one did, and 1 if one could not be
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: f.completeGuards,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.options.Name, f.options.Progress = strings.Join(args, ""), terminal.NewProgress(cmd.ErrOrStderr())
+			f.options.Name, f.options.Progress = strings.Join(args, ""), output.NewProgress(cmd.ErrOrStderr())
 			client, err := f.prepare()
 			if err != nil {
 				return err

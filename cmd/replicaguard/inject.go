@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
 )
 
 type injectFlags struct {
@@ -88,6 +88,6 @@ func (f *injectFlags) run(cmd *cobra.Command) error {
 
 func printNotes(cmd *cobra.Command, notes []string) {
 	for _, note := range notes {
-		cmd.PrintErrln("note:", terminal.Plain(note))
+		cmd.PrintErrln("note:", output.Plain(note))
 	}
 }

@@ -15,10 +15,10 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/install"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // noRecipe is the --recipe that keeps install from looking for one.
@@ -43,7 +43,7 @@ func (f *rolloutFlags) addTo(cmd *cobra.Command, all string) {
 }
 
 // prepare connects the runner. With --all it returns a workload that has only the namespace.
-func (f *rolloutFlags) prepare(cmd *cobra.Command, args []string) (id record.Workload, err error) {
+func (f *rolloutFlags) prepare(cmd *cobra.Command, args []string) (id guard.Workload, err error) {
 	switch {
 	case f.all == (len(args) == 1):
 		return id, errors.New("name the operator's workload, or give --all; 'replicaguard scan -A' and 'replicaguard status -A' name them")
@@ -53,7 +53,7 @@ func (f *rolloutFlags) prepare(cmd *cobra.Command, args []string) (id record.Wor
 		return id, errors.New("--timeout must be positive; write it like 5m, or give --wait=false")
 	}
 	r := &f.runner
-	r.Out, r.Progress, r.Selection = terminal.NewPrinter(cmd.OutOrStdout()), terminal.NewProgress(cmd.ErrOrStderr()), f.selection()
+	r.Out, r.Progress, r.Selection = output.NewPrinter(cmd.OutOrStdout()), output.NewProgress(cmd.ErrOrStderr()), f.selection()
 	// A closed pipe must not end the run half way.
 	signal.Ignore(syscall.SIGPIPE)
 	r.Client, id, err = f.connectTo(cmd.Context(), strings.Join(args, ""))
@@ -61,9 +61,9 @@ func (f *rolloutFlags) prepare(cmd *cobra.Command, args []string) (id record.Wor
 }
 
 // connectTo returns a client and the workload of a name, or with no name only its namespace.
-func (f *clusterFlags) connectTo(ctx context.Context, name string) (client *kube.Client, id record.Workload, err error) {
+func (f *clusterFlags) connectTo(ctx context.Context, name string) (client *kube.Client, id guard.Workload, err error) {
 	if name != "" {
-		if id, err = record.ParseWorkload(name); err != nil {
+		if id, err = guard.ParseWorkload(name); err != nil {
 			return nil, id, err
 		}
 	}
@@ -118,7 +118,7 @@ it brings a lost guard back as it was.`,
 	flags.BoolVar(&f.skipChecks, "skip-checks", false, "install even if a check fails")
 	flags.StringVarP(&f.manifests, "output", "o", "", "with --dry-run, print the objects in this `format`: yaml")
 	completeWith(cmd, "into", string(inject.IntoPods), string(inject.IntoTemplate))
-	completeWith(cmd, "output", string(terminal.YAML))
+	completeWith(cmd, "output", string(output.YAML))
 	f.addTo(cmd, "upgrade every sidecar")
 	return cmd
 }
@@ -154,7 +154,7 @@ func (f *installFlags) request() (install.Request, error) {
 		return request, err
 	case f.all && changesSettings:
 		return request, errors.New("--all changes only the image; to change a setting, name one operator")
-	case f.manifests != "" && (f.manifests != string(terminal.YAML) || !f.runner.DryRun || f.all):
+	case f.manifests != "" && (f.manifests != string(output.YAML) || !f.runner.DryRun || f.all):
 		return request, errors.New("-o prints the objects of one guard; write it as: install NAME --dry-run -o yaml")
 	}
 	if options.Names("recipe") && !request.NoRecipe {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/version"
 )
@@ -25,7 +25,7 @@ type clusterFlags struct {
 	kubeconfig    string
 	overrides     clientcmd.ConfigOverrides
 	allNamespaces bool
-	output        terminal.Format
+	output        output.Format
 }
 
 // addTo is for a command that prints a table.
@@ -130,7 +130,7 @@ func adoptName(root *cobra.Command, argv []string) {
 
 // printError keeps an error's lines, and lets nothing in them act on the terminal.
 func printError(out io.Writer, err error) {
-	printer := terminal.NewPrinter(out)
+	printer := output.NewPrinter(out)
 	for line := range strings.Lines("error: " + err.Error()) {
 		// Cobra indents its suggestions with a tab.
 		if rest, indented := strings.CutPrefix(line, "\t"); indented {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
 )
@@ -62,7 +62,7 @@ func (f *modeFlags) run(cmd *cobra.Command, name, word string) error {
 	case f.span < time.Second:
 		return errors.New("--for must be a second or more; write it like 1h")
 	}
-	ctx, out := cmd.Context(), terminal.NewPrinter(cmd.OutOrStdout())
+	ctx, out := cmd.Context(), output.NewPrinter(cmd.OutOrStdout())
 	client, id, err := f.connectTo(ctx, name)
 	if err != nil {
 		return err

@@ -4,12 +4,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
 )
 
 func newRecipesCommand() *cobra.Command {
-	var format terminal.Format
+	var format output.Format
 	cmd := &cobra.Command{
 		Use:   "recipes [NAME|FILE]",
 		Short: "List the built-in recipes for known operators, or show one",
@@ -33,7 +33,7 @@ Give one to install or inject with --recipe NAME|FILE. Showing a file checks it.
 			if err != nil {
 				return err
 			}
-			return format.Write(cmd.OutOrStdout(), recipes, func(p *terminal.Printer) { recipe.PrintTable(p, recipes) })
+			return format.Write(cmd.OutOrStdout(), recipes, func(p *output.Printer) { recipe.PrintTable(p, recipes) })
 		},
 	}
 	cmd.Flags().VarP(&format, "output", "o", "print JSON or YAML; one recipe printed so is a valid recipe file")

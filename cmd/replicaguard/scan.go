@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/scan"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
 )
 
 func newScanCommand() *cobra.Command {
@@ -52,13 +52,13 @@ or a field is in a fight or suspect, and 1 for an error or an incomplete scan.`,
 			if err != nil {
 				return err
 			}
-			options.Namespace, options.Progress = namespace, terminal.NewProgress(cmd.ErrOrStderr())
+			options.Namespace, options.Progress = namespace, output.NewProgress(cmd.ErrOrStderr())
 			result, err := scan.Run(cmd.Context(), client, options)
 			if err != nil {
 				return err
 			}
 			result.Advise(options, cmd.Root().DisplayName(), cluster.selection())
-			if err := cluster.output.Write(cmd.OutOrStdout(), result, func(p *terminal.Printer) { result.Print(p, namespace) }); err != nil {
+			if err := cluster.output.Write(cmd.OutOrStdout(), result, func(p *output.Printer) { result.Print(p, namespace) }); err != nil {
 				return err
 			}
 			switch {

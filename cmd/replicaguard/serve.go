@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/podenv"
-	"replicaguard.io/replicaguard/internal/serve/server"
+	"replicaguard.io/replicaguard/internal/server"
 )
 
 func newServeCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -47,7 +47,7 @@ flags, and a row for each workload. It asks every replica through a port-forward
 		ValidArgsFunction: f.completeGuards,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.namesCluster = cmd.Flags().Changed("kubeconfig") || cmd.Flags().Changed("context")
-			reports, err := f.gather(cmd.Context(), strings.Join(args, ""), terminal.NewProgress(cmd.ErrOrStderr()))
+			reports, err := f.gather(cmd.Context(), strings.Join(args, ""), output.NewProgress(cmd.ErrOrStderr()))
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ flags, and a row for each workload. It asks every replica through a port-forward
 	return cmd
 }
 
-func (f *statusFlags) gather(ctx context.Context, name string, progress *terminal.Progress) (reports guards.Reports, err error) {
+func (f *statusFlags) gather(ctx context.Context, name string, progress *output.Progress) (reports guards.Reports, err error) {
 	defer progress.Done()
 	switch {
 	case f.period <= 0:
@@ -107,7 +107,7 @@ func (f *statusFlags) gather(ctx context.Context, name string, progress *termina
 	return guards.Ask(ctx, client, found, f.period, progress), nil
 }
 
-func (f *statusFlags) gatherAtAdmin(ctx context.Context, progress *terminal.Progress) guards.Reports {
+func (f *statusFlags) gatherAtAdmin(ctx context.Context, progress *output.Progress) guards.Reports {
 	reports := guards.Reports{Guards: []guards.Report{guards.StatusAt(ctx, f.admin, f.period)}}
 	if !f.namesCluster {
 		return reports

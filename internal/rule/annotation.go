@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -107,7 +107,7 @@ func followCount(w *Write, workload *rewrite.Object, d *draft) {
 	case writesBack(w, workload, d):
 	case w.Route.View == policy.ViewAsked:
 		d.entry = d.entry.WithCount(count, w.Image)
-	case shown == 0 && w.Resource.Scale && d.Decision.Outcome == decision.Kept:
+	case shown == 0 && w.Resource.Scale && d.Decision.Outcome == finding.Kept:
 		d.entry = d.entry.WithCount(count, w.Image)
 	case shown != 0 && count != shown && !copiesSurge(w, workload, shown, count):
 		d.entry = d.entry.WithCount(count, w.Image)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -32,7 +32,7 @@ func (count) apply(w *Write, reads Reads, d *draft) error {
 	path, live := w.CountPath(), reads[w.Live()].Object
 	switch {
 	case !w.Body.Reaches(path):
-		d.Decision.Outcome = decision.LeftAlone
+		d.Decision.Outcome = finding.LeftAlone
 		return nil
 	case live == nil && w.Resource.Scale && w.Claim.BuiltIn:
 		// Older servers answer 404 for a scale whatever kept them from reading it.
@@ -45,7 +45,7 @@ func (count) apply(w *Write, reads Reads, d *draft) error {
 		return err
 	}
 	if !c.touches {
-		d.Decision.Outcome = decision.LeftAlone
+		d.Decision.Outcome = finding.LeftAlone
 		return nil
 	}
 	d.Decision.Asked, d.Decision.Live = c.asked, c.live
@@ -72,7 +72,7 @@ func (w *Write) ZeroMayBeAutoscalers() bool {
 type countWrite struct {
 	effect  rewrite.Effect
 	touches bool
-	asked   decision.Asked
+	asked   finding.Asked
 	live    int64
 	// mustState says that leaving the count out of the write would change it too.
 	mustState bool
@@ -92,12 +92,12 @@ func examineCount(w *Write, claim *ownership.Claim, live *rewrite.Object, d *dra
 	d.shortfall = err
 	replacesParent := applier.Atomic != nil && d.edit.States(applier.Atomic)
 
-	c := &countWrite{effect: effect, touches: true, asked: decision.Asked{Value: defaultCount(w)}, live: liveCount, mustState: applier.Holds || replacesParent}
+	c := &countWrite{effect: effect, touches: true, asked: finding.Asked{Value: defaultCount(w)}, live: liveCount, mustState: applier.Holds || replacesParent}
 	switch {
 	case effect == rewrite.Untouched, effect == rewrite.Unstated && !c.mustState:
 		c.touches = false
 	case effect == rewrite.Stated, effect == rewrite.Unknown:
-		c.asked = decision.Asked{Value: stated, Stated: effect == rewrite.Stated}
+		c.asked = finding.Asked{Value: stated, Stated: effect == rewrite.Stated}
 	case effect == rewrite.Unstated && applier.Shared && !replacesParent:
 		c.asked.Value = liveCount
 	}

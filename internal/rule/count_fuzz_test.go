@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
@@ -35,12 +35,12 @@ func fuzzKeeping(f *testing.F, contentType string, resource rewrite.Resource, st
 		return p
 	}
 	for _, seed := range seeds {
-		require.NotEqual(f, decision.Unguarded, keepFive(f, []byte(seed)).Decision.Outcome, "a seed must reach the checks: %q", seed)
+		require.NotEqual(f, finding.Unguarded, keepFive(f, []byte(seed)).Decision.Outcome, "a seed must reach the checks: %q", seed)
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		got := keepFive(t, body)
-		if got.Decision.Outcome == decision.Unguarded {
+		if got.Decision.Outcome == finding.Unguarded {
 			return
 		}
 		want, err := survive(store, body)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -27,29 +27,29 @@ func TestCount(t *testing.T) {
 		resource                       rewrite.Resource
 		claimsZero                     bool
 
-		outcome     decision.Outcome
+		outcome     finding.Outcome
 		want        string // empty for no change
 		dryRunFirst bool
 	}{
-		"a PUT is preserved":                   {contentType: asJSON, body: two, outcome: decision.Kept, want: five},
-		"an equal count is pinned":             {contentType: asJSON, body: `{"spec":{"replicas":5}}`, outcome: decision.Same, want: five},
-		"a patch is stripped":                  {contentType: asMerge, body: two, outcome: decision.Kept, want: `{"spec":{}}`},
-		"another field needs no read":          {contentType: asMerge, body: `{"spec":{"paused":null}}`, live: forbidden, outcome: decision.LeftAlone},
-		"an apply is stripped":                 {contentType: asApply, body: two, live: heldBy("hpa"), outcome: decision.Kept, want: `{}`},
-		"its holder's apply is preserved":      {contentType: asApply, body: two, live: heldBy("operator"), outcome: decision.Kept, want: five},
-		"its holder may not give it up":        {contentType: asApply, body: `{"spec":{}}`, live: heldBy("operator"), outcome: decision.Kept, want: five},
-		"a co-holder changes nothing":          {contentType: asApply, body: `{"spec":{}}`, live: heldBy("operator", "hpa"), outcome: decision.Same, want: five},
-		"another's apply leaves it out":        {contentType: asApply, body: `{"spec":{}}`, live: heldBy("hpa"), outcome: decision.LeftAlone},
-		"an apply to a scale is preserved":     {contentType: asApply, body: two, resource: scales, outcome: decision.Kept, want: five},
-		"a scale with no count asks for 0":     {contentType: asJSON, body: `{"spec":{}}`, resource: scales, outcome: decision.ToZero},
-		"0 passes":                             {contentType: asJSON, body: `{"spec":{"replicas":0}}`, outcome: decision.ToZero},
-		"0 is the autoscaler's if so set":      {contentType: asJSON, body: `{"spec":{"replicas":0}}`, route: "zero: autoscaler", outcome: decision.Kept, want: five},
-		"the way back from 0 passes":           {contentType: asMerge, body: two, live: atZero, outcome: decision.FromZero},
-		"a claimed 0 stays":                    {contentType: asMerge, body: two, live: atZero, claimsZero: true, outcome: decision.Kept, want: `{"spec":{}}`},
-		"a custom resource is dry-run":         {contentType: asMerge, body: two, resource: widgets, outcome: decision.Kept, want: `{"spec":{}}`, dryRunFirst: true},
-		"a doubtful count is dry-run":          {contentType: asJSON, body: `{"spec":{"replicas":-1}}`, outcome: decision.Kept, want: five, dryRunFirst: true},
-		"audit mode changes nothing":           {contentType: asJSON, body: two, route: "mode: audit", outcome: decision.Kept},
-		"no live count leaves nothing to keep": {contentType: asJSON, body: two, live: `{` + pin + `}`, resource: widgets, outcome: decision.Unguarded},
+		"a PUT is preserved":                   {contentType: asJSON, body: two, outcome: finding.Kept, want: five},
+		"an equal count is pinned":             {contentType: asJSON, body: `{"spec":{"replicas":5}}`, outcome: finding.Same, want: five},
+		"a patch is stripped":                  {contentType: asMerge, body: two, outcome: finding.Kept, want: `{"spec":{}}`},
+		"another field needs no read":          {contentType: asMerge, body: `{"spec":{"paused":null}}`, live: forbidden, outcome: finding.LeftAlone},
+		"an apply is stripped":                 {contentType: asApply, body: two, live: heldBy("hpa"), outcome: finding.Kept, want: `{}`},
+		"its holder's apply is preserved":      {contentType: asApply, body: two, live: heldBy("operator"), outcome: finding.Kept, want: five},
+		"its holder may not give it up":        {contentType: asApply, body: `{"spec":{}}`, live: heldBy("operator"), outcome: finding.Kept, want: five},
+		"a co-holder changes nothing":          {contentType: asApply, body: `{"spec":{}}`, live: heldBy("operator", "hpa"), outcome: finding.Same, want: five},
+		"another's apply leaves it out":        {contentType: asApply, body: `{"spec":{}}`, live: heldBy("hpa"), outcome: finding.LeftAlone},
+		"an apply to a scale is preserved":     {contentType: asApply, body: two, resource: scales, outcome: finding.Kept, want: five},
+		"a scale with no count asks for 0":     {contentType: asJSON, body: `{"spec":{}}`, resource: scales, outcome: finding.ToZero},
+		"0 passes":                             {contentType: asJSON, body: `{"spec":{"replicas":0}}`, outcome: finding.ToZero},
+		"0 is the autoscaler's if so set":      {contentType: asJSON, body: `{"spec":{"replicas":0}}`, route: "zero: autoscaler", outcome: finding.Kept, want: five},
+		"the way back from 0 passes":           {contentType: asMerge, body: two, live: atZero, outcome: finding.FromZero},
+		"a claimed 0 stays":                    {contentType: asMerge, body: two, live: atZero, claimsZero: true, outcome: finding.Kept, want: `{"spec":{}}`},
+		"a custom resource is dry-run":         {contentType: asMerge, body: two, resource: widgets, outcome: finding.Kept, want: `{"spec":{}}`, dryRunFirst: true},
+		"a doubtful count is dry-run":          {contentType: asJSON, body: `{"spec":{"replicas":-1}}`, outcome: finding.Kept, want: five, dryRunFirst: true},
+		"audit mode changes nothing":           {contentType: asJSON, body: two, route: "mode: audit", outcome: finding.Kept},
+		"no live count leaves nothing to keep": {contentType: asJSON, body: two, live: `{` + pin + `}`, resource: widgets, outcome: finding.Unguarded},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, p := scene{

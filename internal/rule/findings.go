@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
 // Findings returns all that there is to report once the server has accepted the write. A problem
 // that the plan shows to be absent comes as Resolved.
-func (p Plan) Findings(w *Write) (findings []decision.Finding) {
+func (p Plan) Findings(w *Write) (findings []finding.Finding) {
 	d := p.Decision
 	if w.Mode() != policy.Pass && !w.Status && (d.Outcome != "" || d.Corrected() || d.LeftFieldsAlone) {
 		findings = append(findings, d)
@@ -26,11 +26,11 @@ func (p Plan) Findings(w *Write) (findings []decision.Finding) {
 	if p.failure != nil && !mayNotRead {
 		failure = fmt.Errorf("a write by %s was not fully guarded: %w", Who(w.Caller), p.failure)
 	}
-	return append(findings, Concerning(decision.RuleFailed, d.Object, failure), Concerning(decision.WriteRefused, d.Object, nil), RightToRead(w, !mayNotRead))
+	return append(findings, Concerning(finding.RuleFailed, d.Object, failure), Concerning(finding.WriteRefused, d.Object, nil), RightToRead(w, !mayNotRead))
 }
 
 // AutoscalerFindings says what is wrong with the autoscalers of the written object, and what is not.
-func AutoscalerFindings(w *Write, object decision.Object) []decision.Finding {
+func AutoscalerFindings(w *Write, object finding.Object) []finding.Finding {
 	_, badMode := w.annotatedMode()
 	if badMode != nil {
 		badMode = fmt.Errorf("the annotation replicaguard.io/mode on %s is ignored: %w", Describe(w.Claim.Autoscaler), badMode)
@@ -40,20 +40,20 @@ func AutoscalerFindings(w *Write, object decision.Object) []decision.Finding {
 		d := w.Undecided()
 		rivalry = fmt.Errorf("%s and %s all scale it, and will fight each other; delete all but one", d.Autoscaler, strings.Join(d.Rivals, ", "))
 	}
-	return []decision.Finding{Concerning(decision.BadAnnotation, object, badMode), Concerning(decision.SeveralAutoscalers, object, rivalry)}
+	return []finding.Finding{Concerning(finding.BadAnnotation, object, badMode), Concerning(finding.SeveralAutoscalers, object, rivalry)}
 }
 
 // Concerning returns a problem with an object, or its end if err is nil.
-func Concerning(kind decision.ProblemKind, object decision.Object, err error) decision.Finding {
+func Concerning(kind finding.ProblemKind, object finding.Object, err error) finding.Finding {
 	subject := object.String()
 	if err == nil {
-		return decision.Resolved{Kind: kind, Subject: subject}
+		return finding.Resolved{Kind: kind, Subject: subject}
 	}
-	return decision.Problem{Kind: kind, Subject: subject, Object: object, Message: subject + ": " + err.Error()}
+	return finding.Problem{Kind: kind, Subject: subject, Object: object, Message: subject + ": " + err.Error()}
 }
 
 // RightToRead returns the problem that the caller may not read what it writes, or its end.
-func RightToRead(w *Write, granted bool) decision.Finding {
+func RightToRead(w *Write, granted bool) finding.Finding {
 	resource := w.Resource.Resource
 	if w.Resource.Scale {
 		resource += "/scale"
@@ -63,15 +63,15 @@ func RightToRead(w *Write, granted bool) decision.Finding {
 		subject += " in namespace " + w.Namespace
 	}
 	if granted {
-		return decision.Resolved{Kind: decision.MissingRight, Subject: subject}
+		return finding.Resolved{Kind: finding.MissingRight, Subject: subject}
 	}
-	return decision.Problem{Kind: decision.MissingRight, Subject: subject, Caller: new(w.Caller), Message: fmt.Sprintf(
+	return finding.Problem{Kind: finding.MissingRight, Subject: subject, Caller: new(w.Caller), Message: fmt.Sprintf(
 		`missing right: %s may write %s but not read them, so those writes go through unguarded; add to a role of that account: {apiGroups: [%q], resources: [%q], verbs: ["get"]}`,
 		Who(w.Caller), resource, w.Resource.Group, resource)}
 }
 
 // Refusal returns the problem that the caller gets 503 for a write that the server would accept.
-func (p Plan) Refusal(w *Write, cause error) decision.Finding {
+func (p Plan) Refusal(w *Write, cause error) finding.Finding {
 	switch {
 	case p.Blocked != nil:
 		cause = fmt.Errorf("a write by %s cannot be guarded, so it gets 503: %w; if that lasts, annotate the autoscaler with replicaguard.io/mode=pass", Who(w.Caller), cause)
@@ -81,7 +81,7 @@ func (p Plan) Refusal(w *Write, cause error) decision.Finding {
 	default:
 		cause = fmt.Errorf("%w, so %s gets 503; look for an admission rule or a schema that forbids the live value, and change it or the autoscaler's bounds", cause, Who(w.Caller))
 	}
-	return Concerning(decision.WriteRefused, p.Decision.Object, cause)
+	return Concerning(finding.WriteRefused, p.Decision.Object, cause)
 }
 
 // StuckSubject identifies the problem that the caller is stuck on the written object.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
@@ -21,7 +21,7 @@ func TestHPAAnnotations(t *testing.T) {
 		scene
 		want      string // empty for no change
 		leftAlone bool
-		problem   decision.ProblemKind
+		problem   finding.ProblemKind
 	}{
 		"a create":                    {scene: scene{creates: true, body: `{` + spec + `}`, objects: live(source)}, want: `{` + spec + `,` + derived + `}`},
 		"a create that has them":      {scene: scene{creates: true, body: `{` + spec + `,` + derived + `}`, objects: live(source)}, leftAlone: true},
@@ -32,8 +32,8 @@ func TestHPAAnnotations(t *testing.T) {
 		"another suffix":              {scene: scene{name: "web-canary", creates: true, body: `{` + spec + `}`, objects: both}},
 		"a name that is a path":       {scene: scene{name: "../web-primary", creates: true, body: `{` + spec + `}`, objects: map[string]string{"../web": source}}},
 		"its scale":                   {scene: scene{resource: rewrite.Resource{GroupVersionResource: hpas.GroupVersionResource, Scale: true}, body: `{}`}},
-		"no source":                   {scene: scene{creates: true, body: `{` + spec + `}`}, problem: decision.RuleFailed},
-		"a source that it can't read": {scene: scene{creates: true, body: `{` + spec + `}`, objects: live(forbidden)}, problem: decision.MissingRight},
+		"no source":                   {scene: scene{creates: true, body: `{` + spec + `}`}, problem: finding.RuleFailed},
+		"a source that it can't read": {scene: scene{creates: true, body: `{` + spec + `}`, objects: live(forbidden)}, problem: finding.MissingRight},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.route = `hpaAnnotations: [{suffix: -primary, keys: [metric], retarget: ["of {target}"]}]`

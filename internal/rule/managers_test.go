@@ -12,7 +12,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
@@ -95,7 +95,7 @@ func TestManagers(t *testing.T) {
 func TestAManagerThatNoRuleNamesKeepsOnlyWhatIsDropped(t *testing.T) {
 	stored, w, p := contested(t, scene{}, `{"a":1}`, `{"a":3,"b":3}`, "someone", `{"f:a":{},"f:b":{}}`, `{"a":1}`)
 	assert.JSONEq(t, `{"a":1,"b":3}`, stored)
-	assert.Contains(t, problems(w, p)[decision.RuleFailed], "/spec/a: the write undid a change")
+	assert.Contains(t, problems(w, p)[finding.RuleFailed], "/spec/a: the write undid a change")
 }
 
 func TestTheNoteOfValuesKeepsItsFormat(t *testing.T) {
@@ -113,5 +113,5 @@ func TestTheNoteIsBounded(t *testing.T) {
 	}
 	w, p := scene{route: keepSpec, creates: true, body: `{"spec":{` + strings.Join(members, ",") + `}}`}.plan(t)
 	assert.Nil(t, p.Body)
-	assert.Contains(t, problems(w, p)[decision.RuleFailed], "narrow them")
+	assert.Contains(t, problems(w, p)[finding.RuleFailed], "narrow them")
 }

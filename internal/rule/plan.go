@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -64,7 +64,7 @@ type Plan struct {
 	Blocked error
 
 	// The rest takes effect once the server has accepted the write.
-	Decision   decision.Decision
+	Decision   finding.Decision
 	WriteBacks []policy.WriteBack
 	// PendingEntry is to be patched into the annotation, where the write itself cannot carry it.
 	PendingEntry *asked.Entry

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -42,7 +42,7 @@ func TestAFailedRuleUndoesNoOtherRulesResult(t *testing.T) {
 			assert.Equal(t, want.Result, got.Result, name)
 			assert.Equal(t, want.Decision, got.Decision, name)
 			assert.NoError(t, got.Blocked, name)
-			assert.Contains(t, problems(w, got), decision.RuleFailed, name)
+			assert.Contains(t, problems(w, got), finding.RuleFailed, name)
 		}
 	}
 }
@@ -52,18 +52,18 @@ func TestFailures(t *testing.T) {
 	unreadable := live(strings.Replace(annotatedJSON, `"f:metadata"`, `"k:{"`, 1))
 	for name, c := range map[string]struct {
 		scene
-		outcome decision.Outcome
+		outcome finding.Outcome
 		blocked bool
-		problem decision.ProblemKind
+		problem finding.ProblemKind
 	}{
-		"unreadable managedFields cost no count": {scene{route: keepAnnotations, body: two, objects: unreadable}, decision.Kept, false, decision.RuleFailed},
-		"nor in an apply":                        {scene{contentType: asApply, body: `{}`, objects: unreadable}, decision.Kept, false, decision.RuleFailed},
-		"a missing right blocks nothing":         {scene{body: two, objects: live(forbidden)}, decision.Unguarded, false, decision.MissingRight},
-		"a body that is not understood goes on":  {scene{body: `{`}, decision.Unguarded, false, decision.RuleFailed},
-		"a missing workload is no problem":       {scene{body: two}, decision.Unguarded, false, ""},
-		"a missing scale blocks":                 {scene{body: two, resource: scales}, decision.Unguarded, true, ""},
-		"a reset that cannot be undone blocks":   {scene{contentType: asStrategic, body: listDirective, objects: live(liveJSON)}, decision.Unguarded, true, ""},
-		"but not in audit mode":                  {scene{route: "mode: audit", contentType: asStrategic, body: listDirective, objects: live(liveJSON)}, decision.Unguarded, false, decision.RuleFailed},
+		"unreadable managedFields cost no count": {scene{route: keepAnnotations, body: two, objects: unreadable}, finding.Kept, false, finding.RuleFailed},
+		"nor in an apply":                        {scene{contentType: asApply, body: `{}`, objects: unreadable}, finding.Kept, false, finding.RuleFailed},
+		"a missing right blocks nothing":         {scene{body: two, objects: live(forbidden)}, finding.Unguarded, false, finding.MissingRight},
+		"a body that is not understood goes on":  {scene{body: `{`}, finding.Unguarded, false, finding.RuleFailed},
+		"a missing workload is no problem":       {scene{body: two}, finding.Unguarded, false, ""},
+		"a missing scale blocks":                 {scene{body: two, resource: scales}, finding.Unguarded, true, ""},
+		"a reset that cannot be undone blocks":   {scene{contentType: asStrategic, body: listDirective, objects: live(liveJSON)}, finding.Unguarded, true, ""},
+		"but not in audit mode":                  {scene{route: "mode: audit", contentType: asStrategic, body: listDirective, objects: live(liveJSON)}, finding.Unguarded, false, finding.RuleFailed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.autoscaler = anHPA
@@ -103,9 +103,9 @@ func TestTheAnnotationOverridesTheRoutesMode(t *testing.T) {
 		{"enforce", "off", true, true, true},
 	} {
 		w, p := scene{route: "mode: " + c.route, autoscaler: &ownership.Autoscaler{Mode: c.annotation}, body: `{}`, objects: live(liveJSON)}.plan(t)
-		_, reported := p.Findings(w)[0].(decision.Decision)
+		_, reported := p.Findings(w)[0].(finding.Decision)
 		assert.Equal(t, c.changed, p.Body != nil, "%+v", c)
 		assert.Equal(t, c.reported, reported, "%+v", c)
-		assert.Equal(t, c.bad, problems(w, p)[decision.BadAnnotation] != "", "%+v", c)
+		assert.Equal(t, c.bad, problems(w, p)[finding.BadAnnotation] != "", "%+v", c)
 	}
 }

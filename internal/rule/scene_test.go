@@ -9,7 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -91,10 +91,10 @@ func (s scene) plan(t require.TestingT) (*Write, Plan) {
 func live(object string) map[string]string { return map[string]string{"web": object} }
 
 // problems returns the messages that a plan raises, by kind.
-func problems(w *Write, p Plan) map[decision.ProblemKind]string {
-	raised := map[decision.ProblemKind]string{}
-	for _, finding := range p.Findings(w) {
-		if problem, ok := finding.(decision.Problem); ok {
+func problems(w *Write, p Plan) map[finding.ProblemKind]string {
+	raised := map[finding.ProblemKind]string{}
+	for _, f := range p.Findings(w) {
+		if problem, ok := f.(finding.Problem); ok {
 			raised[problem.Kind] = problem.Message
 		}
 	}

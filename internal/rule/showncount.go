@@ -1,7 +1,7 @@
 package rule
 
 import (
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
@@ -33,7 +33,7 @@ func (shownCount) apply(w *Write, reads Reads, d *draft) error {
 	if c == nil || !c.asked.Stated || c.asked.Value != d.ShownBefore || c.live == d.ShownBefore || c.live == 0 {
 		return err
 	}
-	d.Decision.Outcome, d.Decision.Asked, d.Decision.Live = decision.Kept, c.asked, c.live
+	d.Decision.Outcome, d.Decision.Asked, d.Decision.Live = finding.Kept, c.asked, c.live
 	c.hold(w, d)
 	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -36,7 +36,7 @@ func (startCount) apply(w *Write, reads Reads, d *draft) error {
 			"look for an admission rule or a schema that forbids that count", start)
 		return nil
 	}
-	asked := decision.Asked{Value: stated, Stated: effect == rewrite.Stated}
+	asked := finding.Asked{Value: stated, Stated: effect == rewrite.Stated}
 	if !asked.Stated {
 		asked.Value = defaultCount(w)
 	}
@@ -44,7 +44,7 @@ func (startCount) apply(w *Write, reads Reads, d *draft) error {
 		return nil
 	}
 	d.edit.Preserve(w.Claim.Path, start)
-	d.Decision.Outcome, d.Decision.Asked, d.Decision.Live = decision.Kept, asked, start
+	d.Decision.Outcome, d.Decision.Asked, d.Decision.Live = finding.Kept, asked, start
 	d.SetsStart = true
 	// A custom resource may bound or require its count.
 	d.DryRunFirst = !ownership.BuiltIn(w.Resource.GroupResource())

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/ownership"
@@ -76,9 +76,9 @@ func (w *Write) annotatedMode() (policy.Mode, error) {
 func (w *Write) Enforced() bool { return w.Mode() == policy.Enforce }
 
 // Decide applies the zero rule to a count that a write asks for. There must be a Claim.
-func (w *Write) Decide(asked decision.Asked, live int64) decision.Outcome {
+func (w *Write) Decide(asked finding.Asked, live int64) finding.Outcome {
 	autoscaler := w.Claim.Autoscaler
-	return decision.Decide(decision.Facts{
+	return finding.Decide(finding.Facts{
 		Asked: asked, Live: live, Zero: w.Route.Zero,
 		ClaimsZero: autoscaler.ClaimsZero, UndoesZero: autoscaler.UndoesZero,
 	})
@@ -184,11 +184,11 @@ type Found struct {
 type Reads map[Read]Found
 
 // Undecided returns the decision for the write, with only who and what filled in.
-func (w *Write) Undecided() decision.Decision {
-	d := decision.Decision{
+func (w *Write) Undecided() finding.Decision {
+	d := finding.Decision{
 		Caller: w.Caller, Scale: w.Resource.Scale, Audit: !w.Enforced(), DryRun: w.DryRun,
 		Viewed: w.MayShow() && (w.Shown || w.Route.View == policy.ViewAsked),
-		Object: decision.Object{Group: w.Resource.Group, Version: w.Resource.Version, Resource: w.Resource.Resource, Namespace: w.Namespace, Name: w.Name},
+		Object: finding.Object{Group: w.Resource.Group, Version: w.Resource.Version, Resource: w.Resource.Resource, Namespace: w.Namespace, Name: w.Name},
 	}
 	if w.Body != nil {
 		d.Write = string(w.Body.Kind())
@@ -196,7 +196,7 @@ func (w *Write) Undecided() decision.Decision {
 	if w.Claim != nil {
 		d.Object.Kind, d.Autoscaler = w.Claim.Kind, Describe(w.Claim.Autoscaler)
 		if !w.Creates {
-			d.Outcome = decision.Unguarded
+			d.Outcome = finding.Unguarded
 		}
 		for _, rival := range w.Claim.Rivals {
 			d.Rivals = append(d.Rivals, Describe(rival).String())
@@ -206,6 +206,6 @@ func (w *Write) Undecided() decision.Decision {
 }
 
 // Describe returns what a finding says of an autoscaler.
-func Describe(a ownership.Autoscaler) decision.Autoscaler {
-	return decision.Autoscaler{Kind: a.Kind, Name: a.Name, Mode: a.Mode, LastScale: a.LastScale}
+func Describe(a ownership.Autoscaler) finding.Autoscaler {
+	return finding.Autoscaler{Kind: a.Kind, Name: a.Name, Mode: a.Mode, LastScale: a.LastScale}
 }

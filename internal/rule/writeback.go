@@ -1,6 +1,6 @@
 package rule
 
-import "replicaguard.io/replicaguard/internal/decision"
+import "replicaguard.io/replicaguard/internal/finding"
 
 // writeBack has a kept count copied into the workload's owner, once the server has accepted the write.
 type writeBack struct{}
@@ -16,7 +16,7 @@ func (writeBack) traits() traits { return traits{} }
 
 func (writeBack) apply(w *Write, _ Reads, d *draft) error {
 	// An operator that is told 0 would scale to 0 on purpose, and the zero rule lets it.
-	if d.Decision.Outcome == decision.Kept && d.Decision.Live != 0 {
+	if d.Decision.Outcome == finding.Kept && d.Decision.Live != 0 {
 		d.WriteBacks = w.Route.WriteBacks(w.Name)
 	}
 	return nil

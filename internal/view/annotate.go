@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -22,7 +22,7 @@ import (
 const maxAnnotateTries = 10
 
 // change returns the entry that a workload is to have for the caller, and why, if that starts or stops the view.
-type change func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason)
+type change func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason)
 
 // annotate makes a change to the caller's entry in the annotation, and reports whether that took a write.
 func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write, change change) (bool, error) {
@@ -95,7 +95,7 @@ func store(ctx context.Context, client *kube.Client, w *rule.Write, workload *re
 }
 
 // reportChange reports a start or a stop, if the counts before and after a write amount to one.
-func (v *View) reportChange(w *rule.Write, workload *rewrite.Object, before, after int64, reason decision.ViewReason) {
+func (v *View) reportChange(w *rule.Write, workload *rewrite.Object, before, after int64, reason finding.ViewReason) {
 	if (before == 0) == (after == 0) {
 		return
 	}
@@ -104,8 +104,8 @@ func (v *View) reportChange(w *rule.Write, workload *rewrite.Object, before, aft
 		object.Name, object.UID = workload.Text("metadata", "name"), workload.Text("metadata", "uid")
 		object.Kind = cmp.Or(policy.KindOf(w.Resource.GroupResource()), workload.Text("kind"))
 	}
-	v.options.Reporter.Report(decision.ViewChanged{
-		Shown:   decision.Shown{Caller: w.Caller, Object: object, Count: cmp.Or(after, before)},
+	v.options.Reporter.Report(finding.ViewChanged{
+		Shown:   finding.Shown{Caller: w.Caller, Object: object, Count: cmp.Or(after, before)},
 		Started: after != 0, Reason: reason,
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -71,20 +71,20 @@ type loop struct {
 
 // observe returns whether the view is to start, and the finding that follows from the write, if any.
 // A caller that is stuck stays so however rarely it writes.
-func (l *loop) observe(o observation) (starts bool, finding decision.Finding) {
+func (l *loop) observe(o observation) (starts bool, f finding.Finding) {
 	w, d := o.Write, o.Plan.Decision
 	// With no autoscaler, the count is kept only until the view stops.
-	keptCount := d.Outcome == decision.Kept && w.Claim != nil
+	keptCount := d.Outcome == finding.Kept && w.Claim != nil
 	keptOther := len(d.KeptFields) > 0 || o.Plan.RestoresAnnotation
-	partial := d.Outcome == decision.LeftAlone || d.Outcome == "" && !w.StatesAll()
+	partial := d.Outcome == finding.LeftAlone || d.Outcome == "" && !w.StatesAll()
 	switch {
-	case w.Status || d.Outcome == decision.Unguarded && w.Enforced():
+	case w.Status || d.Outcome == finding.Unguarded && w.Enforced():
 		return false, nil
 	case !keptCount && !keptOther && partial && o.at.Sub(l.repeats.at) < longestRound:
 		return false, nil
 	case !keptCount && !keptOther || d.Audit:
 		l.repeats = repeats{}
-		return false, decision.Resolved{Kind: decision.Stuck, Subject: w.StuckSubject()}
+		return false, finding.Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()}
 	}
 
 	left := o.result()

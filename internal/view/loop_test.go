@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/ownership"
@@ -40,14 +40,14 @@ func every(pause time.Duration) func(int) time.Duration {
 }
 
 // run returns after how long the view starts, or -1, and the problem that stands after 40 writes or at that start.
-func run(t *testing.T, pause func(write int) time.Duration, vary func(write int, c *corrected)) (time.Duration, decision.Problem) {
+func run(t *testing.T, pause func(write int) time.Duration, vary func(write int, c *corrected)) (time.Duration, finding.Problem) {
 	var l loop
-	var problem decision.Problem
+	var problem finding.Problem
 	first := time.Now()
 	for i, now := 0, first; i < 40; i, now = i+1, now.Add(pause(i)) {
 		c := corrected{observation: observation{Accepted: &Accepted{Write: autoscaledWrite(), IsStuck: problem.Kind != ""}, at: now}}
 		c.Plan.Version = fmt.Sprint(i)
-		c.Plan.Decision = decision.Decision{Outcome: decision.Kept, Asked: decision.Asked{Value: 2, Stated: true}, Live: 5}
+		c.Plan.Decision = finding.Decision{Outcome: finding.Kept, Asked: finding.Asked{Value: 2, Stated: true}, Live: 5}
 		if vary != nil {
 			vary(i, &c)
 		}
@@ -56,11 +56,11 @@ func run(t *testing.T, pause func(write int) time.Duration, vary func(write int,
 		c.left, err = rewrite.ParseObject("", rewrite.Resource{}, fmt.Appendf(nil, left, c.image, c.ready))
 		require.NoError(t, err)
 
-		starts, finding := l.observe(c.observation)
+		starts, f := l.observe(c.observation)
 		if starts {
 			return now.Sub(first), problem
-		} else if finding != nil {
-			problem, _ = finding.(decision.Problem)
+		} else if f != nil {
+			problem, _ = f.(finding.Problem)
 		}
 	}
 	return -1, problem
@@ -94,7 +94,7 @@ func TestWhenTheViewStarts(t *testing.T) {
 		}, never},
 		"an echo in between": {every(2 * time.Second), func(i int, c *corrected) {
 			if i%2 == 1 {
-				c.Plan.Decision.Outcome = decision.Same
+				c.Plan.Decision.Outcome = finding.Same
 			}
 		}, 8 * time.Second},
 		"a count of 0": {every(5 * time.Second), func(_ int, c *corrected) { c.Plan.Decision.Asked.Value = 0 }, never},
@@ -120,7 +120,7 @@ func TestWhenACallerIsStuck(t *testing.T) {
 	leavingAlone := func(when func(write int) bool) func(int, *corrected) {
 		return func(i int, c *corrected) {
 			if live(i, c); when(i) {
-				c.Plan.Decision.Outcome = decision.LeftAlone
+				c.Plan.Decision.Outcome = finding.LeftAlone
 			}
 		}
 	}
@@ -146,6 +146,6 @@ func TestWhenACallerIsStuck(t *testing.T) {
 		after, problem := run(t, c.pause, c.vary)
 		assert.Negative(t, after, name)
 		assert.Equal(t, c.setting, problem.Setting, name)
-		assert.Equal(t, c.setting != "", problem.Kind == decision.Stuck, name)
+		assert.Equal(t, c.setting != "", problem.Kind == finding.Stuck, name)
 	}
 }

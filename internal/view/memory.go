@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/recent"
@@ -168,7 +168,7 @@ func (v *View) clientOf(x *exchange) *kube.Client {
 }
 
 // Shown lists the workloads of which a caller has been seen to be shown its own count.
-func (v *View) Shown() (shown []decision.Shown) {
+func (v *View) Shown() (shown []finding.Shown) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for k, state := range v.shown.All() {
@@ -178,7 +178,7 @@ func (v *View) Shown() (shown []decision.Shown) {
 		w := k.write()
 		object := w.Undecided().Object
 		object.Kind = policy.KindOf(w.Resource.GroupResource())
-		shown = append(shown, decision.Shown{Caller: w.Caller, Object: object, Count: state.count})
+		shown = append(shown, finding.Shown{Caller: w.Caller, Object: object, Count: state.count})
 	}
 	return shown
 }

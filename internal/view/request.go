@@ -15,7 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/reply"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -51,7 +51,7 @@ type Accepted struct {
 	// Stored, if set, is given the object in the reply, as the server sent it.
 	Stored func(*rewrite.Object)
 	// Report takes a problem with this write, or the end of one.
-	Report func(decision.Finding)
+	Report func(finding.Finding)
 }
 
 type requestKey struct{}

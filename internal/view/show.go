@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/reply"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -157,8 +157,8 @@ func (v *View) reportUnshown(x *exchange, err error) {
 		return
 	}
 	subject := x.Resource().GroupResource().String() + " for " + rule.Who(x.Caller)
-	v.options.Reporter.Report(decision.Problem{
-		Kind: decision.ViewFailed, Subject: subject, Caller: new(x.Caller),
+	v.options.Reporter.Report(finding.Problem{
+		Kind: finding.ViewFailed, Subject: subject, Caller: new(x.Caller),
 		Message: fmt.Sprintf("a reply with %s could not be shown as asked, so it showed the live spec.replicas: %v",
 			subject, err),
 	})

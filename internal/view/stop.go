@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -39,26 +39,26 @@ type shownState struct {
 }
 
 // stopReason returns "" if the view is to go on. w is as Locate leaves it.
-func stopReason(w *rule.Write, state shownState) decision.ViewReason {
+func stopReason(w *rule.Write, state shownState) finding.ViewReason {
 	switch {
 	case !w.Enforced():
-		return decision.NotEnforced
+		return finding.NotEnforced
 	case w.Route.View == policy.ViewLive:
-		return decision.ViewLive
+		return finding.ViewLive
 	case !w.Route.Views(w.Resource.GroupResource()):
-		return decision.NotNamed
+		return finding.NotNamed
 	case w.WritesBack(state.owners):
-		return decision.WritesBack
+		return finding.WritesBack
 	// An operator that is shown its own count looks broken even once it is fixed. One that is not earns the view again.
 	case w.Route.View == policy.ViewAuto && w.Image != "" && w.Image != state.image:
-		return decision.ImageChanged
+		return finding.ImageChanged
 	case state.count == state.live:
 		return ""
 	case w.Claim == nil:
-		return decision.NoAutoscaler
+		return finding.NoAutoscaler
 	// Else a workload that someone set to 0 would look healthy, and stay there.
-	case w.Decide(decision.Asked{Value: state.count, Stated: true}, state.live) != decision.Kept:
-		return decision.ZeroRule
+	case w.Decide(finding.Asked{Value: state.count, Stated: true}, state.live) != finding.Kept:
+		return finding.ZeroRule
 	}
 	return ""
 }
@@ -104,14 +104,14 @@ func (v *View) recheck(k key) {
 }
 
 // delay returns how long a stop for this reason must wait.
-func (v *View) delay(k key, reason decision.ViewReason) time.Duration {
+func (v *View) delay(k key, reason finding.ViewReason) time.Duration {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	var delay time.Duration
 	if stops := v.stops.Peek(k.target()); stops != nil {
 		delay = stopPeriod - time.Since(stops[0])
 	}
-	if reason == decision.NoAutoscaler {
+	if reason == finding.NoAutoscaler {
 		delay = max(delay, autoscalerGrace-time.Since(v.lostAutoscaler(k)))
 	}
 	return max(delay, 0)
@@ -157,8 +157,8 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 		return err
 	}
 
-	var reason decision.ViewReason
-	stop := func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason) {
+	var reason finding.ViewReason
+	stop := func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason) {
 		live, exists := workload.Count(path)
 		if entry.Replicas == 0 || !exists {
 			reason = ""
@@ -189,16 +189,16 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 }
 
 // dueNow returns "" unless a stop is due and need not wait. It queues the workload for the end of any wait.
-func (v *View) dueNow(k key, w *rule.Write, locateErr error, state shownState) decision.ViewReason {
+func (v *View) dueNow(k key, w *rule.Write, locateErr error, state shownState) finding.ViewReason {
 	reason := stopReason(w, state)
 	// While the autoscalers are not known, only the route can decide, and only once that is known.
-	routeDecides := w.Route.Mode != "" && (reason == decision.NotEnforced || reason == decision.ViewLive)
+	routeDecides := w.Route.Mode != "" && (reason == finding.NotEnforced || reason == finding.ViewLive)
 	if locateErr != nil && !routeDecides {
 		v.queue().AddAfter(k, retryAfter)
 		return ""
 	}
 	delay := v.delay(k, reason)
-	if reason == decision.ZeroRule && w.ZeroMayBeAutoscalers() {
+	if reason == finding.ZeroRule && w.ZeroMayBeAutoscalers() {
 		delay = max(delay, rule.ScaledToZeroWait-time.Since(state.liveSince))
 	}
 	if reason != "" && delay > 0 {
@@ -213,7 +213,7 @@ func (v *View) reportStop(w *rule.Write, err error) {
 		err = fmt.Errorf("%s is still shown its own spec.replicas, since the annotation %s cannot be changed: %w; "+
 			"check that its account may patch or update %s", rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
 	}
-	v.options.Reporter.Report(rule.Concerning(decision.ViewFailed, w.Undecided().Object, err))
+	v.options.Reporter.Report(rule.Concerning(finding.ViewFailed, w.Undecided().Object, err))
 }
 
 func (v *View) retry(k key, err error) {

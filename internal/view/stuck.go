@@ -5,15 +5,15 @@ import (
 	"strings"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
 )
 
 // stuck returns the problem that the caller is stuck, with the setting that fits why it is.
-func (o observation) stuck(keptCount bool) decision.Problem {
+func (o observation) stuck(keptCount bool) finding.Problem {
 	w, d := o.Write, o.Plan.Decision
-	advise := func(advice, setting string) decision.Problem { return stuck(w, o.Plan, advice, setting) }
+	advise := func(advice, setting string) finding.Problem { return stuck(w, o.Plan, advice, setting) }
 	switch {
 	case len(d.KeptFields) > 0 && (!keptCount || w.MayShow()):
 		return advise("Set the operator to ask for the kept value or to leave the field out, "+
@@ -45,10 +45,10 @@ func (o observation) stuck(keptCount bool) decision.Problem {
 		fmt.Sprintf("writeBack: [{owner: %s, path: /spec/replicas}]", owner))
 }
 
-func stuck(w *rule.Write, plan rule.Plan, advice, setting string) decision.Problem {
+func stuck(w *rule.Write, plan rule.Plan, advice, setting string) finding.Problem {
 	d := plan.Decision
 	var kept []string
-	if d.Outcome == decision.Kept {
+	if d.Outcome == finding.Kept {
 		kept = append(kept, fmt.Sprintf("spec.replicas, which %s has set to %d", d.Autoscaler, d.Live))
 	}
 	if len(d.KeptFields) > 0 {
@@ -57,8 +57,8 @@ func stuck(w *rule.Write, plan rule.Plan, advice, setting string) decision.Probl
 	if len(kept) == 0 {
 		kept = append(kept, "the annotation "+asked.Key)
 	}
-	return decision.Problem{
-		Kind: decision.Stuck, Subject: w.StuckSubject(), Object: d.Object, Caller: new(w.Caller), Setting: setting,
+	return finding.Problem{
+		Kind: finding.Stuck, Subject: w.StuckSubject(), Object: d.Object, Caller: new(w.Caller), Setting: setting,
 		Message: fmt.Sprintf("%s: %s keeps sending writes that differ only in %s. "+
 			"It is looping or stuck, and may not finish a release. %s",
 			d.Object, rule.Who(w.Caller), strings.Join(kept, ", and in "), advice),

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -41,7 +41,7 @@ type Options struct {
 	Client   *kube.Client
 	Tracker  *ownership.Tracker
 	Policy   func() *policy.Policy
-	Reporter decision.Reporter
+	Reporter finding.Reporter
 	// Ready returns nil once Locate no longer waits.
 	Ready func() error
 	// Locate fills in the route, the autoscaler and the image that a write would meet now.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -35,7 +35,7 @@ func (v *View) beforeWrite(x *exchange) {
 		stopErr = v.stopIfDue(ctx, v.clientOf(x), k)
 	}
 	x.Shown = v.stateOf(k).count != 0
-	x.MayStoreShown = lacksAutoscaler && stopErr == nil && v.delay(k, decision.NoAutoscaler) == 0
+	x.MayStoreShown = lacksAutoscaler && stopErr == nil && v.delay(k, finding.NoAutoscaler) == 0
 }
 
 // afterWrite runs the loop test, and stores in the annotation what the write could not carry itself.
@@ -54,20 +54,20 @@ func (v *View) afterWrite(x *exchange) {
 		v.endLoop(x, k)
 	}
 	starts := v.testLoop(x, k)
-	stops := plan.OmitsCount && v.delay(k, decision.CountOmitted) == 0
+	stops := plan.OmitsCount && v.delay(k, finding.CountOmitted) == 0
 	if plan.PendingEntry == nil && !starts && !stops {
 		return
 	}
 
-	change := func(_ *rewrite.Object, entry asked.Entry) (asked.Entry, decision.ViewReason) {
+	change := func(_ *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason) {
 		if plan.PendingEntry != nil {
 			entry = *plan.PendingEntry
 		}
 		switch {
 		case starts:
-			return entry.WithCount(plan.Decision.Asked.Value, w.Image), decision.RepeatedWrite
+			return entry.WithCount(plan.Decision.Asked.Value, w.Image), finding.RepeatedWrite
 		case stops:
-			return entry.WithCount(0, ""), decision.CountOmitted
+			return entry.WithCount(0, ""), finding.CountOmitted
 		}
 		return entry, reasonFor(w, entry.Replicas)
 	}
@@ -89,14 +89,14 @@ func (v *View) afterWrite(x *exchange) {
 }
 
 // reasonFor returns why the rules have left this count in the annotation.
-func reasonFor(w *rule.Write, count int64) decision.ViewReason {
+func reasonFor(w *rule.Write, count int64) finding.ViewReason {
 	switch {
 	case count == 0:
-		return decision.ZeroRule
+		return finding.ZeroRule
 	case w.Route.View == policy.ViewAsked:
-		return decision.ViewAsked
+		return finding.ViewAsked
 	}
-	return decision.ScaleWrite
+	return finding.ScaleWrite
 }
 
 func reportUnannotated(write *Accepted, starts bool, err error) {
@@ -107,7 +107,7 @@ func reportUnannotated(write *Accepted, starts bool, err error) {
 	if starts {
 		write.Report(stuck(w, write.Plan, "The guard "+err.Error(), ""))
 	} else {
-		write.Report(rule.Concerning(decision.RuleFailed, object, err))
+		write.Report(rule.Concerning(finding.RuleFailed, object, err))
 	}
 }
 
@@ -129,21 +129,21 @@ func (v *View) readReplyAgain(x *exchange) {
 func (v *View) testLoop(x *exchange, k key) (starts bool) {
 	write := x.Accepted
 	o := observation{Accepted: write, at: time.Now()}
-	if write.Plan.Decision.Outcome == decision.Kept && write.Write.Enforced() {
+	if write.Plan.Decision.Outcome == finding.Kept && write.Write.Enforced() {
 		o.left = x.readObject()
 	}
 	v.mu.Lock()
-	var finding decision.Finding
+	var f finding.Finding
 	if write.IsStuck || write.Plan.Decision.Corrected() || write.Plan.RestoresAnnotation || v.loops.Peek(k) != nil {
 		if c := v.callers.Peek(x.Caller); c != nil {
 			o.restarted = c.restarted
 		}
 		l, _ := v.loops.Touch(k)
-		starts, finding = l.observe(o)
+		starts, f = l.observe(o)
 	}
 	v.mu.Unlock()
-	if finding != nil {
-		write.Report(finding)
+	if f != nil {
+		write.Report(f)
 	}
 	return starts
 }
@@ -153,6 +153,6 @@ func (v *View) endLoop(x *exchange, k key) {
 	v.mu.Lock()
 	v.loops.Remove(k)
 	v.mu.Unlock()
-	x.Accepted.Report(decision.Resolved{Kind: decision.Stuck, Subject: x.Accepted.Write.StuckSubject()})
+	x.Accepted.Report(finding.Resolved{Kind: finding.Stuck, Subject: x.Accepted.Write.StuckSubject()})
 	x.Accepted.IsStuck = false
 }

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -24,12 +24,12 @@ func (p *Proxy) checkAdmission(w *write, plan rule.Plan, stored *rewrite.Object)
 	case !exists:
 	case count == d.Live:
 		// Admission that sets the operator's count changes nothing while that is the live one.
-		if d.Outcome == decision.Kept {
-			p.problems.record(w, rule.Concerning(decision.AdmissionChanged, d.Object, nil))
+		if d.Outcome == finding.Kept {
+			p.problems.record(w, rule.Concerning(finding.AdmissionChanged, d.Object, nil))
 		}
 	// A write that is not pinned may have met a new scale.
 	case plan.Conditional || plan.SetsStart || p.admissionChanges(w, d.Live):
-		p.problems.record(w, rule.Concerning(decision.AdmissionChanged, d.Object, fmt.Errorf(
+		p.problems.record(w, rule.Concerning(finding.AdmissionChanged, d.Object, fmt.Errorf(
 			"a write by %s kept %d replicas, and admission then changed the count to %d; "+
 				"have the mutating webhook or policy that sets it leave autoscaled workloads alone",
 			rule.Who(w.Caller), d.Live, count)))

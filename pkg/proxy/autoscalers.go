@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -51,7 +51,7 @@ func (p *Proxy) trackerOptions() ownership.Options {
 			p.view.AutoscalerChanged(t, before, after)
 		},
 		Fault: func(subject string, err error) {
-			kind, other := decision.BrokenWatch, decision.MissingRight
+			kind, other := finding.BrokenWatch, finding.MissingRight
 			if errors.Is(err, ownership.ErrMissingRight) {
 				kind, other = other, kind
 			}

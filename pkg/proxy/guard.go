@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 )
@@ -53,7 +53,7 @@ func (p *Proxy) deliver(w *write) (*http.Response, error) {
 		switch {
 		case from == cached && plan.TrustsItsRead():
 			continue // That read may be old.
-		case plan.Decision.Outcome == decision.FromZero && w.Enforced() && w.ZeroMayBeAutoscalers() && !w.awaitedZero:
+		case plan.Decision.Outcome == finding.FromZero && w.Enforced() && w.ZeroMayBeAutoscalers() && !w.awaitedZero:
 			p.awaitScaledToZero(w)
 			continue
 		case plan.Blocked != nil:

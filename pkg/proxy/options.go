@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -48,47 +48,47 @@ type (
 )
 
 // Reporter has one method, Report(Finding). It is called concurrently and on the path of requests, so it must not block.
-type Reporter = decision.Reporter
+type Reporter = finding.Reporter
 
 // Finding is one of the types below. Later releases may add more, so ignore those that you do not know.
-type Finding = decision.Finding
+type Finding = finding.Finding
 
 // The findings.
 type (
 	// Answer describes the response to one request.
-	Answer = decision.Answer
+	Answer = finding.Answer
 	// Decision says what became of an accepted write that an autoscaler or a rule had a say in.
-	Decision = decision.Decision
+	Decision = finding.Decision
 	// WroteBack says that a kept count was copied into the workload's owner.
-	WroteBack = decision.WroteBack
+	WroteBack = finding.WroteBack
 	// Released says that a workload's last autoscaler has gone.
-	Released = decision.Released
+	Released = finding.Released
 	// Annotated gives the replicaguard.io/mode annotation that now applies to a workload.
-	Annotated = decision.Annotated
+	Annotated = finding.Annotated
 	// ViewChanged says that a caller has started, or stopped, being shown its own count.
-	ViewChanged = decision.ViewChanged
+	ViewChanged = finding.ViewChanged
 	// Problem is something that a person should fix. It may repeat.
-	Problem = decision.Problem
+	Problem = finding.Problem
 	// Resolved says that a Problem has ended.
-	Resolved = decision.Resolved
+	Resolved = finding.Resolved
 )
 
 // The parts of a finding.
 type (
 	// Object names what was written.
-	Object = decision.Object
+	Object = finding.Object
 	// Autoscaler names what owns the count.
-	Autoscaler = decision.Autoscaler
+	Autoscaler = finding.Autoscaler
 	// Outcome says what became of the count.
-	Outcome = decision.Outcome
+	Outcome = finding.Outcome
 	// Asked is the count that a write would have stored.
-	Asked = decision.Asked
+	Asked = finding.Asked
 	// Shown names a caller, a workload and the count that the caller is shown of it.
-	Shown = decision.Shown
+	Shown = finding.Shown
 	// ViewReason says why the view started or stopped.
-	ViewReason = decision.ViewReason
+	ViewReason = finding.ViewReason
 	// ProblemKind sorts problems into a few classes.
-	ProblemKind = decision.ProblemKind
+	ProblemKind = finding.ProblemKind
 )
 
 type silence struct{}

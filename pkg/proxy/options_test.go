@@ -38,7 +38,7 @@ func TestAnOutsideProgramCanNameEveryTypeInOptions(t *testing.T) {
 		}
 	}
 	visit(reflect.TypeFor[Options]())
-	for _, finding := range []Finding{Answer{}, Decision{}, WroteBack{}, Released{}, Annotated{}, Problem{}, Resolved{}} {
-		visit(reflect.TypeOf(finding))
+	for _, f := range []Finding{Answer{}, Decision{}, WroteBack{}, Released{}, Annotated{}, Problem{}, Resolved{}} {
+		visit(reflect.TypeOf(f))
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -46,9 +46,9 @@ func newProblems(reporter Reporter) *problems {
 }
 
 func (ps *problems) record(w *write, findings ...Finding) {
-	for _, finding := range findings {
+	for _, f := range findings {
 		ps.mu.Lock()
-		switch f := finding.(type) {
+		switch f := f.(type) {
 		case Resolved:
 			delete(ps.standing, f)
 		case Problem:
@@ -62,7 +62,7 @@ func (ps *problems) record(w *write, findings ...Finding) {
 			}
 		}
 		ps.mu.Unlock()
-		ps.reporter.Report(finding)
+		ps.reporter.Report(f)
 	}
 }
 
@@ -126,12 +126,12 @@ func (p *Proxy) recheck(ctx context.Context, s *standing) bool {
 	if slices.Contains(rule.AutoscalerFindings(&w.Write, s.Object), Finding(s.end())) {
 		return true
 	}
-	if s.Kind != decision.BadAnnotation && !rule.Reaches(&w.Write) {
+	if s.Kind != finding.BadAnnotation && !rule.Reaches(&w.Write) {
 		return true
 	}
 	gainsView := w.MayShow() && (!s.write.MayShow() || w.Route.View != s.write.Route.View)
 	getsItsCount := w.stuckOn != nil && (w.Claim == nil || gainsView && *w.stuckOn > 0)
-	if s.Kind == decision.Stuck && (!w.Enforced() || getsItsCount) {
+	if s.Kind == finding.Stuck && (!w.Enforced() || getsItsCount) {
 		return true
 	}
 	if s.tokenExpired {
@@ -139,7 +139,7 @@ func (p *Proxy) recheck(ctx context.Context, s *standing) bool {
 	}
 	exists, mayRead, err := p.probe(ctx, w)
 	s.tokenExpired = kube.Refused(err, http.StatusUnauthorized)
-	return err == nil && mayRead && (!exists || s.Kind == decision.MissingRight || s.Kind == decision.Stuck && w.stuckOn != nil && p.hasItsCount(ctx, w))
+	return err == nil && mayRead && (!exists || s.Kind == finding.MissingRight || s.Kind == finding.Stuck && w.stuckOn != nil && p.hasItsCount(ctx, w))
 }
 
 // hasItsCount reports whether the workload has come to the count that a stuck caller asked for.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/internal/serve/writeback"
 	"replicaguard.io/replicaguard/internal/view"
@@ -32,12 +32,12 @@ func (p *Proxy) report(w *write, plan rule.Plan) {
 		return
 	}
 	p.problems.record(w, plan.Findings(&w.Write)...)
-	if d := plan.Decision; d.Outcome == decision.Kept && len(d.KeptFields) == 0 {
+	if d := plan.Decision; d.Outcome == finding.Kept && len(d.KeptFields) == 0 {
 		w.stuckOn = new(d.Asked.Value)
 	}
 	p.rememberZero(w, plan)
 	written := &view.Accepted{
-		Write: &w.Write, Plan: plan, IsStuck: p.problems.stands(decision.Stuck, w.StuckSubject()),
+		Write: &w.Write, Plan: plan, IsStuck: p.problems.stands(finding.Stuck, w.StuckSubject()),
 		Report: func(f Finding) { p.problems.record(w, f) },
 	}
 	if plan.Decision.Outcome.Holds() && w.Enforced() {

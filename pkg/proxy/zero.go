@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/recent"
@@ -44,7 +44,7 @@ func newCorrectedZeros() *correctedZeros {
 // rememberZero follows an accepted write.
 func (p *Proxy) rememberZero(w *write, plan rule.Plan) {
 	d := plan.Decision
-	setsCount := d.Outcome != decision.LeftAlone && (d.Outcome != "" || w.Creates)
+	setsCount := d.Outcome != finding.LeftAlone && (d.Outcome != "" || w.Creates)
 	if w.DryRun || w.Status || !setsCount {
 		return
 	}
@@ -98,7 +98,7 @@ func (z correctedZero) isShutDown(now *rule.Write) bool {
 	// KEDA's HPA outlives its ScaledObject for a moment.
 	autoscaler := now.Claim.Autoscaler
 	stopped := autoscaler.Paused || autoscaler.Kind != z.decision.Autoscaler.Kind
-	return stopped && !autoscaler.PausedAtNonzero && now.Decide(z.decision.Asked, z.decision.Live) == decision.ToZero
+	return stopped && !autoscaler.PausedAtNonzero && now.Decide(z.decision.Asked, z.decision.Live) == finding.ToZero
 }
 
 func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero correctedZero) {
@@ -113,10 +113,10 @@ func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero correcte
 	}
 	switch {
 	case err == nil:
-		zero.decision.Outcome, zero.decision.KeptFields, zero.decision.KeptFor = decision.ToZero, nil, nil
-		p.problems.record(zero.write, zero.decision, Resolved{Kind: decision.Stuck, Subject: w.StuckSubject()})
+		zero.decision.Outcome, zero.decision.KeptFields, zero.decision.KeptFor = finding.ToZero, nil, nil
+		p.problems.record(zero.write, zero.decision, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
 	case !kube.Refused(err, http.StatusNotFound):
-		p.problems.record(zero.write, rule.Concerning(decision.RuleFailed, zero.decision.Object, fmt.Errorf(
+		p.problems.record(zero.write, rule.Concerning(finding.RuleFailed, zero.decision.Object, fmt.Errorf(
 			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself",
 			rule.Who(w.Caller), err)))
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
 // Problems returns the messages of the proxy's present problems of one kind.
-func (p *Proxy) Problems(ctx context.Context, kind decision.ProblemKind) (messages []string, err error) {
+func (p *Proxy) Problems(ctx context.Context, kind finding.ProblemKind) (messages []string, err error) {
 	body, err := p.Get(ctx, "/status")
 	if err != nil {
 		return nil, err

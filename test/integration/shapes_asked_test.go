@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -41,8 +41,8 @@ func TestAnOperatorNeverSeesTheLiveCountUnderAsked(t *testing.T) {
 			for _, pass := range s.operator.Passes() {
 				require.EqualValues(t, askedCount, pass.Replicas, "the count in the operator's cache at version %s", pass.DeploymentVersion)
 			}
-			assert.Empty(t, s.problems(t, t, decision.Stuck))
-			assert.Empty(t, s.problems(t, t, decision.ViewFailed))
+			assert.Empty(t, s.problems(t, t, finding.Stuck))
+			assert.Empty(t, s.problems(t, t, finding.ViewFailed))
 			if shape == cluster.Waiting {
 				assertReportedOnlyOnceRolledOut(t, s.history, reports, secondImage)
 				assertReportedOnlyOnceRolledOut(t, s.history, reports, thirdImage)

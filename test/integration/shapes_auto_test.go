@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -36,7 +36,7 @@ func TestAStuckOperatorFinishesWithNoSetting(t *testing.T) {
 				assert.Zero(t, writes)
 			}
 			assert.Equal(t, []int32{askedCount, 5, 7}, countsOf(t, s.history))
-			assert.Empty(t, s.problems(t, t, decision.Stuck))
+			assert.Empty(t, s.problems(t, t, finding.Stuck))
 		})
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -38,7 +38,7 @@ func (s *shapeScene) awaitStuck(t *testing.T) {
 	t.Helper()
 	// On a busy machine its first writes are too slow to tell, and it is known only by how it backs off.
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
-		assert.Contains(collect, s.problems(t, collect, decision.Stuck), s.app.Namespace+"/web")
+		assert.Contains(collect, s.problems(t, collect, finding.Stuck), s.app.Namespace+"/web")
 	}, cluster.Patience, 100*time.Millisecond)
 }
 
@@ -52,7 +52,7 @@ func (s *shapeScene) assertTheViewCures(t *testing.T) {
 		assert.Contains(collect, s.proxy.Log(), "view started")
 	})
 	s.awaitReported(t, secondImage)
-	eventually(t, func(collect *assert.CollectT) { assert.Empty(collect, s.problems(t, collect, decision.Stuck)) })
+	eventually(t, func(collect *assert.CollectT) { assert.Empty(collect, s.problems(t, collect, finding.Stuck)) })
 	s.assertQuietThrough(t, "rest", func() {})
 	assert.Equal(t, []int32{askedCount, 5}, countsOf(t, s.history))
 }
@@ -71,10 +71,10 @@ func TestStepwiseLandsNoImageWithoutTheView(t *testing.T) {
 		writes := s.operator.Writes()
 		assert.Greater(collect, time.Since(writes[len(writes)-1].At), 11*time.Second)
 	})
-	assert.NotEmpty(t, s.problems(t, t, decision.Stuck), "while it is silent")
+	assert.NotEmpty(t, s.problems(t, t, finding.Stuck), "while it is silent")
 	_, writes := s.furtherPasses(t, 1)
 	require.Positive(t, writes)
-	assert.NotEmpty(t, s.problems(t, t, decision.Stuck), "after a lone write")
+	assert.NotEmpty(t, s.problems(t, t, finding.Stuck), "after a lone write")
 
 	s.assertTheViewCures(t)
 }
@@ -140,6 +140,6 @@ func TestRewritingOnASlowTimerIsNotCalledStuck(t *testing.T) {
 	before := len(s.operator.Writes())
 	eventually(t, func(collect *assert.CollectT) { assert.GreaterOrEqual(collect, len(s.operator.Writes())-before, 10) })
 
-	assert.Empty(t, s.problems(t, t, decision.Stuck))
+	assert.Empty(t, s.problems(t, t, finding.Stuck))
 	assert.Equal(t, []int32{askedCount, 5}, countsOf(t, s.history))
 }

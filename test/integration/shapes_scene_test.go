@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -126,7 +126,7 @@ func (s *shapeScene) furtherPasses(t *testing.T, n int) (last cluster.Pass, writ
 	return last, len(s.operator.Writes()) - before
 }
 
-func (s *shapeScene) problems(t *testing.T, check require.TestingT, kind decision.ProblemKind) string {
+func (s *shapeScene) problems(t *testing.T, check require.TestingT, kind finding.ProblemKind) string {
 	messages, err := s.proxy.Problems(t.Context(), kind)
 	require.NoError(check, err)
 	return strings.Join(messages, "\n")

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
@@ -40,7 +40,7 @@ type Options struct {
 	// Gateway is the HOST:PORT of a gateway that can be reached from here, and GatewayCA what its clients trust.
 	Gateway   string
 	GatewayCA []byte
-	Progress  *terminal.Progress
+	Progress  *output.Progress
 }
 
 func (plan Plan) stated() bool {
@@ -72,7 +72,7 @@ func (o Options) Validate() error {
 type checker struct {
 	Options
 	client *kube.Client
-	// guard labels the findings that are being added.
+	// g labels the findings that are being added.
 	guard  string
 	result Result
 }
@@ -103,7 +103,7 @@ func Run(ctx context.Context, client *kube.Client, options Options) *Result {
 
 // Sidecar makes the checks for one that is about to be installed with its own rights. plan.Account is the operator's,
 // and plan.PolicyFile only names the policy, whose content is given.
-func Sidecar(ctx context.Context, client *kube.Client, plan Plan, content []byte, progress *terminal.Progress) *Result {
+func Sidecar(ctx context.Context, client *kube.Client, plan Plan, content []byte, progress *output.Progress) *Result {
 	c := &checker{Options: Options{Progress: progress}, client: client}
 	if p := c.checkPolicy(plan, func() (*policy.Policy, error) { return policy.Parse(content) }); p != nil && c.checkRouted(plan.Account, p) {
 		c.checkAccounts(ctx, plan, p, []string{plan.Account})
@@ -197,14 +197,14 @@ func (c *checker) checkInstalled(ctx context.Context) {
 			"look elsewhere with -n or -A, or describe the guard that you plan with --policy, --service-account and --guard-account")
 		c.checkRights(ctx, Plan{}, &policy.Policy{})
 	}
-	for _, guard := range found {
-		c.guard = guard.String()
-		c.checkState(ctx, guard)
-		if len(guard.Replicas) > 0 {
-			c.checkGuard(ctx, guard)
+	for _, g := range found {
+		c.guard = g.String()
+		c.checkState(ctx, g)
+		if len(g.Replicas) > 0 {
+			c.checkGuard(ctx, g)
 		}
 		if result.RecordsErr == nil {
-			c.checkRecord(guard)
+			c.checkRecord(g)
 		}
 	}
 }

@@ -46,8 +46,8 @@ func planOf(replica guards.Replica) (plan Plan, port int32, err error) {
 }
 
 // checkGuard checks a guard as its newest pod describes it.
-func (c *checker) checkGuard(ctx context.Context, guard *guards.Guard) {
-	replica := guard.Replicas[0]
+func (c *checker) checkGuard(ctx context.Context, g *guards.Guard) {
+	replica := g.Replicas[0]
 	plan, port, err := planOf(replica)
 	if err != nil {
 		c.add(Failed, "flags", err.Error(), "fix the container's arguments")
@@ -64,8 +64,8 @@ func (c *checker) checkGuard(ctx context.Context, guard *guards.Guard) {
 	if p == nil {
 		return
 	}
-	if guard.Gateway {
-		c.checkGateway(ctx, guard, port, p, c.checkRights(ctx, plan, p))
+	if g.Gateway {
+		c.checkGateway(ctx, g, port, p, c.checkRights(ctx, plan, p))
 		return
 	}
 	// A sidecar has one caller, and shares its account.

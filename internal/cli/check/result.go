@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -50,18 +50,18 @@ func (r *Result) Count(level Level) (n int) {
 	return n
 }
 
-var levelColors = map[Level]terminal.Color{Passed: terminal.Good, Warning: terminal.Warning, Failed: terminal.Bad, Unknown: terminal.Bad}
+var levelColors = map[Level]output.Color{Passed: output.Good, Warning: output.Warning, Failed: output.Bad, Unknown: output.Bad}
 
 // Print shows a table for each guard, and then the cures.
-func (r *Result) Print(p *terminal.Printer) {
+func (r *Result) Print(p *output.Printer) {
 	for rest := r.Findings; len(rest) > 0; {
-		guard, rows := rest[0].Guard, [][]terminal.Cell(nil)
-		for ; len(rest) > 0 && rest[0].Guard == guard; rest = rest[1:] {
+		g, rows := rest[0].Guard, [][]output.Cell(nil)
+		for ; len(rest) > 0 && rest[0].Guard == g; rest = rest[1:] {
 			f := rest[0]
-			rows = append(rows, []terminal.Cell{{Text: f.Check}, {Text: string(f.Level), Color: levelColors[f.Level]}, {Text: f.Message}})
+			rows = append(rows, []output.Cell{{Text: f.Check}, {Text: string(f.Level), Color: levelColors[f.Level]}, {Text: f.Message}})
 		}
-		if guard != "" {
-			p.Line("%s:", guard)
+		if g != "" {
+			p.Line("%s:", g)
 		}
 		p.Table([]string{"CHECK", "RESULT", "DETAIL"}, rows)
 		p.Line("")

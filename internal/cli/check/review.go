@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/rights"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
@@ -102,7 +102,7 @@ func grantCommands(account string, right kube.Right, verbs []string) []string {
 		kind, scope = "role", []string{"-n", right.Namespace}
 	}
 	return []string{
-		terminal.Command(append([]string{"kubectl", "create", kind, role, "--verb=" + strings.Join(verbs, ","), "--resource=" + target}, scope...)...),
-		terminal.Command(append([]string{"kubectl", "create", kind + "binding", role, "--" + kind + "=" + role, "--serviceaccount=" + account}, scope...)...),
+		output.Command(append([]string{"kubectl", "create", kind, role, "--verb=" + strings.Join(verbs, ","), "--resource=" + target}, scope...)...),
+		output.Command(append([]string{"kubectl", "create", kind + "binding", role, "--" + kind + "=" + role, "--serviceaccount=" + account}, scope...)...),
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -16,9 +16,9 @@ const (
 )
 
 // checkState fails for a guard that is lost or cannot start, and for an operator that bypasses it.
-func (c *checker) checkState(ctx context.Context, guard *guards.Guard) {
-	c.Progress.Update("Asking the %s", guard)
-	for _, row := range guard.Status(ctx, c.client, status.DefaultPeriod).Rows {
+func (c *checker) checkState(ctx context.Context, g *guards.Guard) {
+	c.Progress.Update("Asking the %s", g)
+	for _, row := range g.Status(ctx, c.client, status.DefaultPeriod).Rows {
 		message := strings.ReplaceAll(string(row.State), "-", " ")
 		if row.Kind == guards.KindGateway && row.Caller != "" {
 			message = fmt.Sprintf("%s is %s", row.Caller, message)
@@ -39,10 +39,10 @@ func (c *checker) checkState(ctx context.Context, guard *guards.Guard) {
 	}
 }
 
-func (c *checker) checkRecord(guard *guards.Guard) {
-	if _, err := record.ParseWorkload(guard.Workload); err != nil || guard.Record != nil || !guard.Runs() {
+func (c *checker) checkRecord(g *guards.Guard) {
+	if _, err := guard.ParseWorkload(g.Workload); err != nil || g.Record != nil || !g.Runs() {
 		return
 	}
-	fix, commands := guard.RecordFix()
+	fix, commands := g.RecordFix()
 	c.add(Warning, recordCheck, "it keeps no record, so its loss would go unnoticed, its mode cannot be switched, and a restart clears its evidence", fix, commands...)
 }

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
@@ -92,7 +92,7 @@ func clientFault(row Row, o status.Operator, pods []*corev1.Pod, report Report) 
 	switch {
 	case workload.UsesOwnCluster(pods[0].Spec):
 		command := func(verb string, flags ...string) string {
-			return terminal.Command(append([]string{"replicaguard", verb, row.Name, "-n", row.Namespace}, flags...)...)
+			return output.Command(append([]string{"replicaguard", verb, row.Name, "-n", row.Namespace}, flags...)...)
 		}
 		return &Fault{
 			Bypassed, "none of its pods is pointed at the " + row.Guard, "point it at the gateway, or if it was meant to go, say so",

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/text"
 )
@@ -48,7 +48,7 @@ func (g *Guard) Runs() bool {
 }
 
 func (g *Guard) command(verb string, flags ...string) string {
-	return terminal.Command(append([]string{"replicaguard", verb, strings.TrimPrefix(g.Workload, "deployment/"), "-n", g.Namespace}, flags...)...)
+	return output.Command(append([]string{"replicaguard", verb, strings.TrimPrefix(g.Workload, "deployment/"), "-n", g.Namespace}, flags...)...)
 }
 
 // RecordFix says how a guard comes to have a record.
@@ -61,7 +61,7 @@ func (g *Guard) RecordFix() (fix string, commands []string) {
 
 func (g *Guard) podFault() *Fault {
 	for _, r := range g.Replicas {
-		describe := terminal.Command("kubectl", "describe", "pod", r.Pod.Name, "-n", g.Namespace)
+		describe := output.Command("kubectl", "describe", "pod", r.Pod.Name, "-n", g.Namespace)
 		failure, failed := workload.FailureOf(r.Pod)
 		switch pending := time.Since(r.Pod.CreationTimestamp.Time); {
 		case r.lacksRestartPolicy():
@@ -73,7 +73,7 @@ func (g *Guard) podFault() *Fault {
 		case failed && failure.AboutImage() && strings.HasPrefix(failure.Container, "replicaguard") && !g.Gateway:
 			return &Fault{CannotStart, failure.String(), "name an image that the node can pull with the pod's imagePullSecrets", []string{g.command("install", "--image", "IMAGE")}}
 		case failed && failure.Reason == "CrashLoopBackOff":
-			logs := terminal.Command("kubectl", "logs", r.Pod.Name, "-n", g.Namespace, "-c", failure.Container, "--previous")
+			logs := output.Command("kubectl", "logs", r.Pod.Name, "-n", g.Namespace, "-c", failure.Container, "--previous")
 			return &Fault{CannotStart, failure.String(), "read why it exits", []string{logs}}
 		case failed:
 			return &Fault{CannotStart, failure.String(), "see the pod's Events", []string{describe}}

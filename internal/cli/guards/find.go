@@ -13,8 +13,8 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // adminPortName marks the container of a sidecar and of a gateway alike.
@@ -29,7 +29,7 @@ type Guard struct {
 	// Replicas are sorted with the newest first.
 	Replicas []Replica
 	// Record is nil if it has none that can be read.
-	Record *record.Record
+	Record *guard.Record
 	// Fault is nil unless its workload or its pods show that it cannot be guarding.
 	Fault *Fault
 	// Settings is nil for a gateway, and for a sidecar whose settings cannot be read back.
@@ -71,7 +71,7 @@ func Find(ctx context.Context, client *kube.Client, namespace, name string) ([]*
 // Search lists the guards of a namespace, or of all if it is empty, by their pods and their objects.
 // A name that is not empty narrows that to one workload or one pod, given as NAME or KIND/NAME.
 func Search(ctx context.Context, client *kube.Client, namespace, name string) (Found, error) {
-	if id, err := record.ParseWorkload(name); err == nil && strings.Count(name, "/") == 1 {
+	if id, err := guard.ParseWorkload(name); err == nil && strings.Count(name, "/") == 1 {
 		name = id.String()
 	}
 	s := search{namespace: namespace, name: name, byWorkload: map[workloadKey]*Guard{}}
@@ -111,7 +111,7 @@ func (s *search) guardOf(key workloadKey) *Guard {
 }
 
 // wanted returns the guard of a workload, or nil if the search is not for it.
-func (s *search) wanted(id record.Workload) *Guard {
+func (s *search) wanted(id guard.Workload) *Guard {
 	key := workloadKey{id.Namespace, id.String()}
 	inNamespace := s.namespace == metav1.NamespaceAll || s.namespace == id.Namespace
 	if inNamespace && isNamed(key.workload, s.name) || s.byWorkload[key] != nil {
@@ -142,8 +142,8 @@ func (s *search) addPods(ctx context.Context, client *kube.Client) error {
 }
 
 func (s *search) addRecords(ctx context.Context, client *kube.Client) error {
-	_, err := kube.List(ctx, client, record.ConfigMaps.In(s.namespace), record.Label, func(r *record.Record) {
-		id, isRecord := record.WorkloadOf(r.Namespace, r.Name)
+	_, err := kube.List(ctx, client, guard.ConfigMaps.In(s.namespace), guard.RecordLabel, func(r *guard.Record) {
+		id, isRecord := guard.WorkloadOfRecord(r.Namespace, r.Name)
 		if !isRecord || r.DeletionTimestamp != nil {
 			return
 		}

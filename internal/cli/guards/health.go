@@ -17,8 +17,8 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/rights"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // examine sets Fault and Settings. It is the one place that judges what is installed, so every command agrees.
@@ -82,8 +82,8 @@ func (g *Guard) hadGateway() bool {
 }
 
 // id reports false for a Job or a bare pod.
-func (g *Guard) id() (record.Workload, bool) {
-	id, err := record.ParseWorkload(g.Namespace + "/" + g.Workload)
+func (g *Guard) id() (guard.Workload, bool) {
+	id, err := guard.ParseWorkload(g.Namespace + "/" + g.Workload)
 	return id, err == nil
 }
 
@@ -196,7 +196,7 @@ func (g *Guard) lossOfAdmission(ctx context.Context, client *kube.Client, live *
 
 func (g *Guard) lossOfPolicy(ctx context.Context, client *kube.Client) string {
 	name := g.Settings.PolicyConfigMap
-	if name == "" || !apierrors.IsNotFound(client.Get(ctx, record.ConfigMaps.In(g.Namespace).Named(name), nil)) {
+	if name == "" || !apierrors.IsNotFound(client.Get(ctx, guard.ConfigMaps.In(g.Namespace).Named(name), nil)) {
 		return ""
 	}
 	return "the ConfigMap " + name + " with its policy is gone, so a new pod cannot start"

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/status"
@@ -49,7 +49,7 @@ func (c correction) workload() objectKey {
 }
 
 // CheckOwners adds the lagging owners to each report, or why they could not be read. It never fails.
-func (rs Reports) CheckOwners(ctx context.Context, client *kube.Client, progress *terminal.Progress) {
+func (rs Reports) CheckOwners(ctx context.Context, client *kube.Client, progress *output.Progress) {
 	ctx, cancel := context.WithTimeout(ctx, ownersTimeout)
 	defer cancel()
 	progress.Update("Reading the owners of corrected workloads")

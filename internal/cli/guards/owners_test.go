@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/status"
 )
@@ -149,7 +149,7 @@ func TestTheOwnersOfManyRowsTakeFewCalls(t *testing.T) {
 			assert.Len(t, report.OwnersUnchecked, test.unchecked)
 
 			var printed strings.Builder
-			Reports{Guards: []Report{report}}.Print(terminal.NewPrinter(&printed))
+			Reports{Guards: []Report{report}}.Print(output.NewPrinter(&printed))
 			assert.Equal(t, maxLaggingShown, strings.Count(printed.String(), "Warning: shop/shop"))
 			assert.Contains(t, printed.String(), fmt.Sprintf("And %d more", test.lagging-maxLaggingShown))
 		})

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
@@ -17,19 +17,19 @@ import (
 // maxLaggingShown keeps an operator that is behind on everything from filling the screen.
 const maxLaggingShown = 10
 
-var verdictColors = map[status.Verdict]terminal.Color{status.StillNeeded: terminal.Warning, status.SafeToRemove: terminal.Good}
+var verdictColors = map[status.Verdict]output.Color{status.StillNeeded: output.Warning, status.SafeToRemove: output.Good}
 
-var stateColors = map[State]terminal.Color{
-	Guarded: terminal.Good, Audit: terminal.Warning, Paused: terminal.Warning, Unknown: terminal.Warning,
-	Lost: terminal.Bad, CannotStart: terminal.Bad, Bypassed: terminal.Bad, Stuck: terminal.Bad,
+var stateColors = map[State]output.Color{
+	Guarded: output.Good, Audit: output.Warning, Paused: output.Warning, Unknown: output.Warning,
+	Lost: output.Bad, CannotStart: output.Bad, Bypassed: output.Bad, Stuck: output.Bad,
 }
 
 // PrintSummary shows a row for each operator, and under them what needs a person.
-func (rs Reports) PrintSummary(p *terminal.Printer) {
+func (rs Reports) PrintSummary(p *output.Printer) {
 	rs.printOperators(p)
 	var lines []string
 	for _, report := range rs.Guards {
-		problems := slices.DeleteFunc(slices.Clone(report.Problems), func(p status.Problem) bool { return p.Kind == string(decision.Stuck) })
+		problems := slices.DeleteFunc(slices.Clone(report.Problems), func(p status.Problem) bool { return p.Kind == string(finding.Stuck) })
 		if len(problems) == 1 {
 			lines = append(lines, fmt.Sprintf("The %s has a problem (%s): %s", report.title(), problems[0].Kind, problems[0].Message))
 		} else if len(problems) > 1 {
@@ -38,13 +38,13 @@ func (rs Reports) PrintSummary(p *terminal.Printer) {
 	}
 	p.Line("")
 	for _, line := range lines {
-		p.Colored(terminal.Bad, "%s", line)
+		p.Colored(output.Bad, "%s", line)
 	}
 	p.Line("For workloads and evidence, name an operator or add --details.")
 }
 
 // Print shows the operators, and then one guard after another.
-func (rs Reports) Print(p *terminal.Printer) {
+func (rs Reports) Print(p *output.Printer) {
 	rs.printOperators(p)
 	for _, row := range rs.Operators {
 		row.printSettings(p)
@@ -58,12 +58,12 @@ func (rs Reports) Print(p *terminal.Printer) {
 	}
 }
 
-func (r Row) printSettings(p *terminal.Printer) {
+func (r Row) printSettings(p *output.Printer) {
 	if r.settings == nil {
 		return
 	}
 	p.Line("")
-	p.Line("Settings of %s in %s: %s", r.Name, r.Namespace, terminal.Command(r.Flags...))
+	p.Line("Settings of %s in %s: %s", r.Name, r.Namespace, output.Command(r.Flags...))
 	if name := r.settings.PolicyConfigMap; name != "" {
 		p.Line("Its %s is in the ConfigMap %s.", inject.PolicyKey, name)
 	}
@@ -72,14 +72,14 @@ func (r Row) printSettings(p *terminal.Printer) {
 	}
 }
 
-func (rs Reports) printOperators(p *terminal.Printer) {
-	var rows [][]terminal.Cell
+func (rs Reports) printOperators(p *output.Printer) {
+	var rows [][]output.Cell
 	for _, r := range rs.Operators {
 		state := strings.ReplaceAll(string(r.State), "-", " ")
 		if !r.Until.IsZero() && (r.State == Audit || r.State == Paused) {
 			state += " until " + r.Until.UTC().Format(time.RFC3339)
 		}
-		rows = append(rows, []terminal.Cell{
+		rows = append(rows, []output.Cell{
 			{Text: r.Namespace}, {Text: r.Name}, {Text: state, Color: stateColors[r.State]}, {Text: r.Kind}, {Text: r.Version}, verdictCell(r.Verdict),
 		})
 	}
@@ -100,7 +100,7 @@ func (rs Reports) printOperators(p *terminal.Printer) {
 		}
 	}
 	if rs.RecordsUnread != "" {
-		p.Colored(terminal.Warning, "A lost guard would not be listed: %s.", rs.RecordsUnread)
+		p.Colored(output.Warning, "A lost guard would not be listed: %s.", rs.RecordsUnread)
 	}
 }
 
@@ -112,26 +112,26 @@ func sentence(text string) string {
 	return strings.TrimSuffix(text, ".") + "."
 }
 
-func verdictCell(v status.Verdict) terminal.Cell {
-	return terminal.Cell{Text: strings.ReplaceAll(string(v), "-", " "), Color: verdictColors[v]}
+func verdictCell(v status.Verdict) output.Cell {
+	return output.Cell{Text: strings.ReplaceAll(string(v), "-", " "), Color: verdictColors[v]}
 }
 
 // printStatus shows a status that has been judged, under the name of its guard.
-func printStatus(p *terminal.Printer, s *status.Status, guard string) {
+func printStatus(p *output.Printer, s *status.Status, guard string) {
 	if s.Since.IsZero() {
 		p.Line("%s did not answer.", guard)
 	} else {
 		p.Line("%s: watching since %s (%s), %s.", guard,
 			s.Since.UTC().Format(time.RFC3339), text.Span(s.Now.Sub(s.Since)), text.Count(s.Requests, "request"))
 		if !s.Ready {
-			p.Colored(terminal.Bad, "Not ready: it has not listed the autoscalers yet.")
+			p.Colored(output.Bad, "Not ready: it has not listed the autoscalers yet.")
 		}
 		if s.Requests == 0 {
-			p.Colored(terminal.Bad, "No traffic has come at all: the operator is not running, or bypasses the proxy.")
+			p.Colored(output.Bad, "No traffic has come at all: the operator is not running, or bypasses the proxy.")
 		}
 	}
 	for _, problem := range s.Problems {
-		p.Colored(terminal.Bad, "Problem (%s): %s", problem.Kind, problem.Message)
+		p.Colored(output.Bad, "Problem (%s): %s", problem.Kind, problem.Message)
 	}
 	if len(s.Workloads) > 0 {
 		p.Line("")
@@ -141,38 +141,38 @@ func printStatus(p *terminal.Printer, s *status.Status, guard string) {
 		p.Line("To bound its memory it has dropped the rows of %s.", text.Count(s.Forgotten, "workload"))
 	}
 	if len(s.Operators) > 0 {
-		var rows [][]terminal.Cell
+		var rows [][]output.Cell
 		for _, o := range s.Operators {
-			rows = append(rows, []terminal.Cell{{Text: o.Caller}, verdictCell(o.Verdict), {Text: o.Evidence}})
+			rows = append(rows, []output.Cell{{Text: o.Caller}, verdictCell(o.Verdict), {Text: o.Evidence}})
 		}
 		p.Line("")
 		p.Table([]string{"OPERATOR", "VERDICT", "EVIDENCE"}, rows)
 	}
 }
 
-func printOwners(p *terminal.Printer, r Report) {
+func printOwners(p *output.Printer, r Report) {
 	if len(r.LaggingOwners)+len(r.OwnersUnchecked) > 0 {
 		p.Line("")
 	}
 	for _, owner := range r.LaggingOwners[:min(len(r.LaggingOwners), maxLaggingShown)] {
-		p.Colored(terminal.Warning, "Warning: %s", sentence(owner.Message))
+		p.Colored(output.Warning, "Warning: %s", sentence(owner.Message))
 	}
 	if more := len(r.LaggingOwners) - maxLaggingShown; more > 0 {
-		p.Colored(terminal.Warning, "And %d more; -o json lists them all.", more)
+		p.Colored(output.Warning, "And %d more; -o json lists them all.", more)
 	}
 	for _, reason := range r.OwnersUnchecked {
 		p.Line("Some owners were not checked for an operator that stays behind: %s.", reason)
 	}
 }
 
-func printWorkloads(p *terminal.Printer, s *status.Status) {
-	var rows [][]terminal.Cell
+func printWorkloads(p *output.Printer, s *status.Status) {
+	var rows [][]output.Cell
 	for _, w := range s.Workloads {
 		autoscaler := strings.ToLower(strings.Replace(w.Autoscaler, "HorizontalPodAutoscaler/", "hpa/", 1))
 		if w.Released {
 			autoscaler += " (gone)"
 		}
-		rows = append(rows, terminal.Cells(w.Namespace, w.Title(), autoscaler, w.Caller, w.Mode,
+		rows = append(rows, output.Cells(w.Namespace, w.Title(), autoscaler, w.Caller, w.Mode,
 			number(&w.Writes), corrections(w.Tally), number(w.Asked), kept(w), number(w.Shown), text.Ago(w.LastCorrection, s.Now)))
 	}
 	p.Table([]string{"NAMESPACE", "WORKLOAD", "AUTOSCALER", "WRITER", "MODE", "WRITES", "CORRECTED", "ASKED", "KEPT", "SHOWN", "LAST"}, rows)
@@ -180,15 +180,15 @@ func printWorkloads(p *terminal.Printer, s *status.Status) {
 }
 
 // printFields names what the last correction of each workload kept, beyond an autoscaler's count.
-func printFields(p *terminal.Printer, workloads []status.Workload) {
-	var rows [][]terminal.Cell
+func printFields(p *output.Printer, workloads []status.Workload) {
+	var rows [][]output.Cell
 	for _, w := range workloads {
 		for i, field := range w.Fields {
 			var manager string
 			if i < len(w.KeptFor) {
 				manager = w.KeptFor[i]
 			}
-			rows = append(rows, terminal.Cells(w.Namespace, w.Title(), field, manager))
+			rows = append(rows, output.Cells(w.Namespace, w.Title(), field, manager))
 		}
 	}
 	if len(rows) > 0 {

@@ -6,13 +6,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
 func TestStatusNamesEachKeptFieldAndItsManager(t *testing.T) {
 	var out strings.Builder
-	printWorkloads(terminal.NewPrinter(&out), &status.Status{Workloads: []status.Workload{{
+	printWorkloads(output.NewPrinter(&out), &status.Status{Workloads: []status.Workload{{
 		Key: status.Key{Namespace: "shop", Name: "web"}, Kind: "Deployment", Fields: []string{"/spec/a", "copied"}, KeptFor: []string{"nanny\x1b[2J"},
 	}}})
 	assert.Regexp(t, `shop +deployment/web +/spec/a +nanny\\x1b\[2J\nshop +deployment/web +copied`, out.String())

@@ -12,7 +12,7 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/status"
@@ -88,7 +88,7 @@ func (g *Guard) row(row Row, o status.Operator, report Report, fault *Fault) Row
 		// A guard does not say before its first request.
 		o.Mode = policy.Audit
 	}
-	stuck := slices.IndexFunc(report.Problems, func(p status.Problem) bool { return p.Kind == string(decision.Stuck) && p.Caller == o.Caller })
+	stuck := slices.IndexFunc(report.Problems, func(p status.Problem) bool { return p.Kind == string(finding.Stuck) && p.Caller == o.Caller })
 	switch {
 	case fault != nil:
 		row.Fault = *fault

@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
@@ -63,7 +63,7 @@ type Reports struct {
 }
 
 // Ask gathers the reports of guards in a cluster.
-func Ask(ctx context.Context, client *kube.Client, found Found, period time.Duration, progress *terminal.Progress) Reports {
+func Ask(ctx context.Context, client *kube.Client, found Found, period time.Duration, progress *output.Progress) Reports {
 	rs := Reports{Guards: []Report{}}
 	if found.RecordsErr != nil {
 		rs.RecordsUnread = found.RecordsErr.Error()
@@ -109,7 +109,7 @@ func (g *Guard) ask(ctx context.Context, client *kube.Client, period time.Durati
 	for _, replica := range g.Replicas {
 		pods = append(pods, "pod/"+replica.Pod.Name)
 	}
-	var memories []record.Memory
+	var memories []guard.Memory
 	if g.Record != nil {
 		memories = g.Record.Memories()
 	}
@@ -135,7 +135,7 @@ func StatusAt(ctx context.Context, addresses []string, period time.Duration) Rep
 	})
 }
 
-func gather(guard string, replicas []string, memories []record.Memory, period time.Duration, ask func(int) (status.Status, error)) Report {
+func gather(guard string, replicas []string, memories []guard.Memory, period time.Duration, ask func(int) (status.Status, error)) Report {
 	answers, failures := make([]status.Status, len(replicas)), make([]error, len(replicas))
 	var asking errgroup.Group
 	asking.SetLimit(readsAtOnce)
@@ -166,7 +166,7 @@ func gather(guard string, replicas []string, memories []record.Memory, period ti
 }
 
 // withMemories merges the answers with each memory that none of them includes.
-func withMemories(answers []status.Status, memories []record.Memory) status.Status {
+func withMemories(answers []status.Status, memories []guard.Memory) status.Status {
 	live, all := status.Merge(answers...), slices.Clone(answers)
 	for _, m := range memories {
 		if !slices.ContainsFunc(live.Processes, func(p status.Process) bool { return p.ID == m.Process().ID }) {

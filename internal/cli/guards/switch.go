@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/record"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -26,7 +26,7 @@ const (
 
 // Of finds what guards a workload: its sidecar, the gateway that it uses, or itself if it is a gateway.
 // The caller is the workload's account where the guard serves others too.
-func Of(ctx context.Context, client *kube.Client, id record.Workload) (_ []*Guard, caller string, _ error) {
+func Of(ctx context.Context, client *kube.Client, id guard.Workload) (_ []*Guard, caller string, _ error) {
 	found, err := Search(ctx, client, id.Namespace, id.String())
 	if err != nil || len(found.Guards) > 0 {
 		return found.Guards, "", errors.Join(err, found.RecordsErr)
@@ -90,9 +90,9 @@ func (g *Guard) checkSwitchable(mode policy.Mode) error {
 
 // store patches the record, and waits until each replica that runs follows a switch, or none if that has no mode.
 func (g *Guard) store(
-	ctx context.Context, client *kube.Client, patch record.Patch, want policy.Switch, timeout time.Duration,
+	ctx context.Context, client *kube.Client, patch guard.RecordPatch, want policy.Switch, timeout time.Duration,
 ) (int, error) {
-	if err := client.Patch(ctx, record.ConfigMaps.In(g.Namespace).Named(g.Record.Name), patch); err != nil {
+	if err := client.Patch(ctx, guard.ConfigMaps.In(g.Namespace).Named(g.Record.Name), patch); err != nil {
 		return 0, err
 	}
 	running := *g

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // The kinds that add a sidecar to pods as they are created.
@@ -34,7 +34,7 @@ type admissionBinding struct {
 }
 
 // admissionName is unambiguous, since neither a namespace nor a kind has a dot.
-func admissionName(w record.Workload) string {
+func admissionName(w guard.Workload) string {
 	return strings.Join([]string{"replicaguard", w.Namespace, strings.ToLower(w.Kind), w.Name}, ".")
 }
 
@@ -101,7 +101,7 @@ func AccountCondition(name string) string {
 }
 
 // controlledBy goes by the pod's controller, since hook Jobs and other Deployments often share the operator's labels.
-func controlledBy(w record.Workload) cel {
+func controlledBy(w guard.Workload) cel {
 	kind, name := w.Kind, literal(w.Name)
 	if w.Kind == "Deployment" {
 		kind = "ReplicaSet"

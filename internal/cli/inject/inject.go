@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 )
 
 // job is the part of a Run that concerns one workload.
@@ -188,7 +188,7 @@ func (j *job) recordToDelete() []any {
 	name := w.in(home).Record().Name
 	if j.options.Output != OutputResources {
 		j.note("delete the guard's record too, or it is reported as lost: %s",
-			terminal.Command("kubectl", "delete", "configmap", name, "-n", home, "--ignore-not-found"))
+			output.Command("kubectl", "delete", "configmap", name, "-n", home, "--ignore-not-found"))
 	}
 	return []any{configMap{header: w.header("v1", "ConfigMap", home, name)}}
 }

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 const (
@@ -266,7 +266,7 @@ func TestEachAddedObjectLeadsBackToItsWorkload(t *testing.T) {
 		for _, object := range decode(t, run(t, sample(t), options)) {
 			found, ok := AddedFor(&object)
 			assert.True(t, ok, way)
-			assert.Equal(t, record.Workload{Namespace: "ops", Kind: "Deployment", Name: "shop"}, found, "%s: %s", way, object.GetName())
+			assert.Equal(t, guard.Workload{Namespace: "ops", Kind: "Deployment", Name: "shop"}, found, "%s: %s", way, object.GetName())
 
 			object.SetName("prod-" + object.GetName() + "-v2")
 			found, _ = AddedFor(&object)

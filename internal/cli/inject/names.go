@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	cliworkload "replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // What an injection adds to a pod. A later version finds an older one's work by
@@ -80,7 +80,7 @@ const PolicyKey = "policy.yaml"
 const AddedSelector = partOfLabel + "=" + partOf
 
 // RoleName is that of the roles and bindings. No Kubernetes name has a colon, so two workloads never share it.
-func RoleName(w record.Workload) string {
+func RoleName(w guard.Workload) string {
 	name := "replicaguard:" + w.Namespace + ":" + w.Name
 	if w.Kind != "Deployment" {
 		name += ":" + strings.ToLower(w.Kind)
@@ -89,21 +89,21 @@ func RoleName(w record.Workload) string {
 }
 
 // RecordRoleName is that of the Role and the binding for the record.
-func RecordRoleName(w record.Workload) string { return RoleName(w) + ":record" }
+func RecordRoleName(w guard.Workload) string { return RoleName(w) + ":record" }
 
-func configMapName(w record.Workload) string {
+func configMapName(w guard.Workload) string {
 	if w.Kind != "Deployment" {
 		return w.Name + "." + strings.ToLower(w.Kind) + "-replicaguard"
 	}
 	return w.Name + "-replicaguard"
 }
 
-func kubeconfigMapName(w record.Workload) string { return configMapName(w) + "-kubeconfig" }
+func kubeconfigMapName(w guard.Workload) string { return configMapName(w) + "-kubeconfig" }
 
 // AddedFor returns the workload for which an injection added an object, under the name that it has
 // now: Kustomize may have given both a prefix and a suffix since.
-func AddedFor(object metav1.Object) (record.Workload, bool) {
-	w, err := record.ParseWorkload(object.GetAnnotations()[workloadAnnotation])
+func AddedFor(object metav1.Object) (guard.Workload, bool) {
+	w, err := guard.ParseWorkload(object.GetAnnotations()[workloadAnnotation])
 	if err != nil {
 		return w, false
 	}

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/podenv"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // settings reads an earlier injection back from the pod. It returns nil if there is no sidecar and no gateway.
@@ -59,7 +59,7 @@ func (w *workload) readSidecar(s *Settings, sidecar, operator container) {
 		s.AdminPort = 0
 	}
 	for _, variable := range sidecar.Env {
-		if variable.Name != record.Variable && !isCopy(variable.typed(), sidecar, operator) {
+		if variable.Name != guard.RecordVariable && !isCopy(variable.typed(), sidecar, operator) {
 			s.ExtraEnv = append(s.ExtraEnv, variable.typed())
 		}
 	}

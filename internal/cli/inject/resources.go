@@ -10,7 +10,7 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/cli/rights"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // header begins each added object in the order that people write it.
@@ -144,7 +144,7 @@ func (j *job) rbac() ([]any, error) {
 	return append(objects, j.grant(w, "Role", w.Namespace, RecordRoleName(w), rights.ForRecord(w))...), nil
 }
 
-func (j *job) grant(to record.Workload, kind, namespace, name string, needed []rights.Rule) []any {
+func (j *job) grant(to guard.Workload, kind, namespace, name string, needed []rights.Rule) []any {
 	w, version := j.workload, rbacv1.SchemeGroupVersion.String()
 	return []any{
 		role{w.header(version, kind, namespace, name), roleRules(needed)},

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // isOurs tells an injected container from one that only has the same name.
@@ -40,10 +40,10 @@ func (w *workload) sidecar() (container, bool) {
 
 // recordVariables are empty for a kind that has no record.
 func (w *workload) recordVariables() []corev1.EnvVar {
-	if !slices.Contains(record.Kinds, w.Kind) {
+	if !slices.Contains(guard.WorkloadKinds, w.Kind) {
 		return nil
 	}
-	return []corev1.EnvVar{{Name: record.Variable, Value: w.in("").String()}}
+	return []corev1.EnvVar{{Name: guard.RecordVariable, Value: w.in("").String()}}
 }
 
 // strip takes out of the pod all that an injection put in, or whatever a tool has left of it. current may be nil.

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // workloadKind says where a kind keeps its pod, and whether that pod is meant to end.
@@ -136,8 +136,8 @@ func (w *workload) id() string {
 
 func (w *workload) String() string { return strconv.Quote(w.id()) }
 
-func (w *workload) in(namespace string) record.Workload {
-	return record.Workload{Namespace: namespace, Kind: w.Kind, Name: w.Metadata.Name}
+func (w *workload) in(namespace string) guard.Workload {
+	return guard.Workload{Namespace: namespace, Kind: w.Kind, Name: w.Metadata.Name}
 }
 
 func (w *workload) serviceAccount() string {
@@ -196,7 +196,7 @@ func (w *workload) volume(name string) (volume, bool) {
 func (w *workload) matches(pattern string) bool { return Matches(pattern, w.in(w.Metadata.Namespace)) }
 
 // Matches reports whether a pattern, as --workload takes it, names w.
-func Matches(pattern string, w record.Workload) bool {
+func Matches(pattern string, w guard.Workload) bool {
 	want := strings.Split(pattern, "/")
 	have := []string{w.Namespace, strings.ToLower(w.Kind), w.Name}
 	if len(want) > len(have) {

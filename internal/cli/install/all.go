@@ -12,8 +12,8 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // UpgradeAll gives every sidecar in a namespace, or with none in the cluster, another image.
@@ -70,16 +70,16 @@ func (r *Runner) UninstallAll(ctx context.Context, namespace string) error {
 	return errors.Join(failures...)
 }
 
-type workloadSet map[record.Workload]bool
+type workloadSet map[guard.Workload]bool
 
 // survey finds the operators that match, and names the guards that it has to leave alone.
 func (r *Runner) survey(
 	ctx context.Context, namespace string, matches func(*workload.Live) bool,
 ) (operators, gateways workloadSet, err error) {
 	operators, gateways = workloadSet{}, workloadSet{}
-	for _, kind := range record.Kinds {
-		if _, err := kube.List(ctx, r.Client, record.Workload{Namespace: namespace, Kind: kind}.Ref(), "", func(live *workload.Live) {
-			id := record.Workload{Namespace: live.Namespace, Kind: kind, Name: live.Name}
+	for _, kind := range guard.WorkloadKinds {
+		if _, err := kube.List(ctx, r.Client, guard.Workload{Namespace: namespace, Kind: kind}.Ref(), "", func(live *workload.Live) {
+			id := guard.Workload{Namespace: live.Namespace, Kind: kind, Name: live.Name}
 			live.ID = id
 			if guards.IsGateway(live.Spec.Template.Labels) {
 				gateways[id] = true
@@ -93,18 +93,18 @@ func (r *Runner) survey(
 	}
 	running, err := guards.Find(ctx, r.Client, namespace, "")
 	for _, g := range running {
-		if _, err := record.ParseWorkload(g.Workload); err != nil {
+		if _, err := guard.ParseWorkload(g.Workload); err != nil {
 			r.note("the %s is left as it is; change its manifests with 'replicaguard inject'", g)
 		}
 	}
 	return operators, gateways, err
 }
 
-func (r *Runner) inOrder(set workloadSet) []record.Workload {
+func (r *Runner) inOrder(set workloadSet) []guard.Workload {
 	if len(set) == 0 {
 		r.Out.Line("Found no guard to change.")
 	}
-	return slices.SortedFunc(maps.Keys(set), func(a, b record.Workload) int {
+	return slices.SortedFunc(maps.Keys(set), func(a, b guard.Workload) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.String(), b.String()))
 	})
 }

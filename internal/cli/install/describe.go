@@ -4,7 +4,7 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 )
 
 // printSettings shows each setting that changes, and those that the guard then has.
@@ -19,9 +19,9 @@ func (r *Runner) printSettings(p *plan) {
 			}
 		}
 	}
-	r.Out.Line("Settings: %s", terminal.Command(p.settings.Flags()...))
+	r.Out.Line("Settings: %s", output.Command(p.settings.Flags()...))
 	if extras := p.settings.Extras(); len(extras) > 0 {
-		r.Out.Line("Added to the sidecar: %s", terminal.Command(extras...))
+		r.Out.Line("Added to the sidecar: %s", output.Command(extras...))
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // A workload in mid-rollout has its status written many times a second.
@@ -76,7 +76,7 @@ func withRestartedAt(first edit, value string) edit {
 // volume leaves ours. An apply would also make us a manager of the operator's container, which then
 // could not be renamed.
 func editTemplate(
-	ctx context.Context, client *kube.Client, id record.Workload, edit edit,
+	ctx context.Context, client *kube.Client, id guard.Workload, edit edit,
 ) (before, after *workload.Live, err error) {
 	err = retry.RetryOnConflict(conflictRetries, func() error {
 		before, err = workload.Read(ctx, client, id)

@@ -10,12 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"replicaguard.io/replicaguard/internal/cli/installed"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // Install adds a guard, upgrades it or changes its settings. If that fails or ctx ends, it puts back what was there.
-func (r *Runner) Install(ctx context.Context, id record.Workload, request Request) error {
+func (r *Runner) Install(ctx context.Context, id guard.Workload, request Request) error {
 	live, err := r.read(ctx, id)
 	if apierrors.IsNotFound(err) {
 		return noSuchWorkload(id)
@@ -54,7 +54,7 @@ func (r *Runner) Install(ctx context.Context, id record.Workload, request Reques
 	} else if err := r.delete(ctx, p.stale); err != nil {
 		return fmt.Errorf("the guard is in, but objects of its old settings are left: %w", err)
 	}
-	r.Out.Colored(terminal.Good, "%s", outcome)
+	r.Out.Colored(output.Good, "%s", outcome)
 	r.Out.Line("To see what it does: %s", r.command("status", id))
 	r.sayWhatLasts(p)
 	return nil
@@ -121,9 +121,9 @@ func (a *attempt) createRecord(ctx context.Context) error {
 	if !p.needsRecord() {
 		return nil
 	}
-	created, o := record.New(p.live.ID, p.live.UID), installed.RecordOf(p.live.ID)
+	created, o := guard.NewRecord(p.live.ID, p.live.UID), installed.RecordOf(p.live.ID)
 	if p.first {
-		created.Data = map[string]string{record.InstallingKey: time.Now().UTC().Format(time.RFC3339)}
+		created.Data = map[string]string{guard.InstallingKey: time.Now().UTC().Format(time.RFC3339)}
 	}
 	err := a.Client.Create(ctx, o.Ref().Named(""), created, nil)
 	if !apierrors.IsAlreadyExists(err) {
@@ -175,11 +175,11 @@ func (a *attempt) proveAdmission(ctx context.Context) error {
 // markFinished only warns of a failure: the guard works, and its own first save shows that too.
 func (a *attempt) markFinished(ctx context.Context) {
 	p := a.plan
-	marked := p.first && p.record == nil || p.record != nil && p.record.Data[record.InstallingKey] != ""
+	marked := p.first && p.record == nil || p.record != nil && p.record.Data[guard.InstallingKey] != ""
 	if !marked || !p.hasSidecar() {
 		return
 	}
-	finished := record.Patch{Data: map[string]*string{record.InstallingKey: nil}}
+	finished := guard.RecordPatch{Data: map[string]*string{guard.InstallingKey: nil}}
 	if err := a.Client.Patch(ctx, p.live.ID.Record(), finished); err != nil {
 		a.warn("the guard is in, but its record still says that it is being installed: %v; to clear that: %s",
 			err, a.command("install", p.live.ID))

@@ -14,8 +14,8 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // existing is what there is of a workload's guard.
@@ -26,7 +26,7 @@ type existing struct {
 }
 
 // findExisting takes a nil live for a workload that has gone.
-func (r *Runner) findExisting(ctx context.Context, id record.Workload, live *workload.Live) (existing, error) {
+func (r *Runner) findExisting(ctx context.Context, id guard.Workload, live *workload.Live) (existing, error) {
 	all, err := installed.List(ctx, r.Client, id.Namespace)
 	found := existing{Inventory: all.For(id)}
 	if err != nil {
@@ -48,7 +48,7 @@ func (r *Runner) findExisting(ctx context.Context, id record.Workload, live *wor
 }
 
 // checkAdmissionIsSeen keeps a policy from outliving the objects that the pods it edits will need.
-func (e existing) checkAdmissionIsSeen(id record.Workload, settings *inject.Settings) error {
+func (e existing) checkAdmissionIsSeen(id guard.Workload, settings *inject.Settings) error {
 	if settings == nil || settings.Into != inject.IntoPods || !e.HidesAdmission {
 		return nil
 	}

@@ -11,7 +11,7 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // plan is what one install is to change.
@@ -20,7 +20,7 @@ type plan struct {
 	live     *workload.Live
 	existing existing
 	// record is nil if there is none yet.
-	record *record.Record
+	record *guard.Record
 	// first says that the workload has never had a guard that worked.
 	first bool
 
@@ -159,7 +159,7 @@ func (r *Runner) planKept(ctx context.Context, p *plan) error {
 	if name == "" || p.Options.Policy != nil || p.Options.GatewayCA != nil {
 		return nil
 	}
-	kept, err := r.fetch(ctx, record.ConfigMaps.In(p.live.Namespace).Named(name))
+	kept, err := r.fetch(ctx, guard.ConfigMaps.In(p.live.Namespace).Named(name))
 	if err == nil && kept == nil && p.hasSidecar() {
 		return fmt.Errorf("the guard's policy was in the ConfigMap %s, which is gone; "+
 			"give --policy with its file, or with an empty value to do without, or --reset", name)

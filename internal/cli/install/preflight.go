@@ -17,9 +17,9 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // preflight refuses a plan that would not guard the operator.
@@ -96,7 +96,7 @@ func (r *Runner) checkSidecar(ctx context.Context, p *plan) error {
 func (r *Runner) checkGateway(ctx context.Context, p *plan) error {
 	o, host := p.settings, p.settings.GatewayHost()
 	ca := cmp.Or(o.GatewayCAConfigMap, inject.DefaultGatewayCAConfigMap)
-	caRef := record.ConfigMaps.In(p.live.Namespace).Named(ca)
+	caRef := guard.ConfigMaps.In(p.live.Namespace).Named(ca)
 	if p.Options.GatewayCA == nil && apierrors.IsNotFound(r.Client.Get(ctx, caRef, nil)) {
 		return fmt.Errorf("the pod would not start, since %s has no ConfigMap %s with the gateway's CA; give --gateway-ca-file", p.live.Namespace, ca)
 	}

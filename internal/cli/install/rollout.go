@@ -17,8 +17,8 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -57,7 +57,7 @@ func setOf(pods []*corev1.Pod, accepts podFilter) podSet {
 // rollout follows one.
 type rollout struct {
 	*Runner
-	id record.Workload
+	id guard.Workload
 	// leaving are the pods whose failures do not count.
 	leaving podSet
 	// outdated are the pods that are evicted if their controller keeps them.

@@ -15,18 +15,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // Runner makes the changes.
 type Runner struct {
 	Client *kube.Client
 	// Out gets what was done. Progress gets warnings, and what is being waited for.
-	Out      *terminal.Printer
-	Progress *terminal.Progress
+	Out      *output.Printer
+	Progress *output.Progress
 	// DryRun has the server check each change and store none.
 	DryRun bool
 	Wait   bool
@@ -39,7 +39,7 @@ type Runner struct {
 }
 
 // read refuses a gateway, whose own manifests are the place to change it.
-func (r *Runner) read(ctx context.Context, id record.Workload) (*workload.Live, error) {
+func (r *Runner) read(ctx context.Context, id guard.Workload) (*workload.Live, error) {
 	live, err := workload.Read(ctx, r.Client, id)
 	if err == nil && guards.IsGateway(live.Spec.Template.Labels) {
 		return nil, fmt.Errorf("%s is a gateway, not an operator; change it with the Helm release or the manifests that it came from", title(id))
@@ -47,11 +47,11 @@ func (r *Runner) read(ctx context.Context, id record.Workload) (*workload.Live, 
 	return live, err
 }
 
-func noSuchWorkload(id record.Workload) error {
+func noSuchWorkload(id guard.Workload) error {
 	return fmt.Errorf("there is no %s; name the operator's own workload as NAME, statefulset/NAME or daemonset/NAME, and its namespace with -n", title(id))
 }
 
-func title(id record.Workload) string { return id.String() + " in " + id.Namespace }
+func title(id guard.Workload) string { return id.String() + " in " + id.Namespace }
 
 // writer is the client for changes.
 func (r *Runner) writer() *kube.Client {
@@ -72,8 +72,8 @@ func (r *Runner) warn(format string, args ...any) { r.Progress.Note("warning: "+
 
 func (r *Runner) note(format string, args ...any) { r.Progress.Note("note: "+format, args...) }
 
-func (r *Runner) command(verb string, id record.Workload) string {
-	return terminal.Command(append([]string{"replicaguard", verb, id.Argument(), "-n", id.Namespace}, r.Selection...)...)
+func (r *Runner) command(verb string, id guard.Workload) string {
+	return output.Command(append([]string{"replicaguard", verb, id.Argument(), "-n", id.Namespace}, r.Selection...)...)
 }
 
 func (r *Runner) printIndented(text string) {

@@ -11,9 +11,9 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
 	"replicaguard.io/replicaguard/internal/cli/rights"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
 	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -95,7 +95,7 @@ func (p *plan) checkCopy() error {
 	doubt := "only a Role says that " + title(p.live.ID) + " had a guard"
 	if extras := result.Extras(); len(extras) > 0 {
 		return fmt.Errorf("%s, and it would add %s to the sidecar; give --image with --reset and the flags to use",
-			doubt, terminal.Command(extras...))
+			doubt, output.Command(extras...))
 	}
 	if p.Options.Image == "" {
 		return fmt.Errorf("%s, so the image that it names, %q, is not trusted; give --image", doubt, result.Image)
@@ -153,7 +153,7 @@ func (r *Runner) limitScope(p *plan) error {
 
 func askToBind(missing string, namespaces []string) error {
 	return fmt.Errorf("%s are gone, or you may not see them; to bind it in %s again, give %s",
-		missing, scopeText(namespaces), terminal.Command("--watch-namespace="+strings.Join(namespaces, ",")))
+		missing, scopeText(namespaces), output.Command("--watch-namespace="+strings.Join(namespaces, ",")))
 }
 
 func scopeText(namespaces []string) string {

@@ -11,15 +11,15 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // planFromCopy is for a workload with no guard, and a Role with these settings.
 func planFromCopy(t *testing.T, saved inject.Settings) *plan {
 	t.Helper()
-	id := record.Workload{Namespace: "shop", Kind: "Deployment", Name: "operator"}
+	id := guard.Workload{Namespace: "shop", Kind: "Deployment", Name: "operator"}
 	p := &plan{live: &workload.Live{ID: id, ObjectMeta: metav1.ObjectMeta{UID: "live"}, JSON: []byte(
 		`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "operator"},
 		"spec": {"template": {"spec": {"containers": [{"name": "manager"}]}}}}`)}}
@@ -37,9 +37,9 @@ func TestARoleAloneDoesNotChooseWhatRunsInAPod(t *testing.T) {
 	var r Runner
 	p := planFromCopy(t, inject.Settings{Image: "forged"})
 	assert.ErrorContains(t, r.recoverSettings(p), "give --image")
-	p.record = record.New(p.live.ID, "another")
+	p.record = guard.NewRecord(p.live.ID, "another")
 	assert.ErrorContains(t, r.recoverSettings(p), "give --image")
-	p.record = record.New(p.live.ID, p.live.UID)
+	p.record = guard.NewRecord(p.live.ID, p.live.UID)
 	assert.NoError(t, r.recoverSettings(p))
 	p.record = nil
 	p.existing.Objects = append(p.existing.Objects, &installed.Object{TypeMeta: metav1.TypeMeta{Kind: "ClusterRole"}})
@@ -56,7 +56,7 @@ func TestARoleAloneDoesNotChooseWhatRunsInAPod(t *testing.T) {
 
 func TestAddedArgumentsAndVariablesArePrintedWithoutValues(t *testing.T) {
 	var out strings.Builder
-	r := Runner{Out: terminal.NewPrinter(&out)}
+	r := Runner{Out: output.NewPrinter(&out)}
 	r.printSettings(&plan{settings: inject.Settings{
 		Image: "saved", ExtraArgs: []string{"--added"}, ExtraEnv: []corev1.EnvVar{{Name: "ADDED", Value: "secret"}},
 	}})

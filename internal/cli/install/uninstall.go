@@ -18,14 +18,14 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/installed"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
 // Uninstall takes a guard out, or whatever is left of one.
-func (r *Runner) Uninstall(ctx context.Context, id record.Workload) error {
+func (r *Runner) Uninstall(ctx context.Context, id guard.Workload) error {
 	live, err := r.read(ctx, id)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
@@ -59,13 +59,13 @@ func (r *Runner) Uninstall(ctx context.Context, id record.Workload) error {
 	case !had:
 		r.Out.Line("%s has no guard, so there is nothing to remove.", title(id))
 	case !r.DryRun:
-		r.Out.Colored(terminal.Good, "The guard of %s is removed.", title(id))
+		r.Out.Colored(output.Good, "The guard of %s is removed.", title(id))
 	}
 	return nil
 }
 
 // warnOfHiddenObjects is for a user whose permissions end at the namespace.
-func (r *Runner) warnOfHiddenObjects(id record.Workload, found existing) {
+func (r *Runner) warnOfHiddenObjects(id guard.Workload, found existing) {
 	mayBeClusterWide := found.settings == nil ||
 		!found.settings.UsesGateway() && len(found.settings.WatchNamespaces) == 0
 	if found.HidesClusterRoles && mayBeClusterWide && len(found.Objects) > 0 {
@@ -218,7 +218,7 @@ func (r *Runner) tellGateways(ctx context.Context, live *workload.Live, reports 
 		if !g.Gateway || g.Record == nil {
 			continue
 		}
-		if err := r.writer().Patch(ctx, record.ConfigMaps.In(g.Namespace).Named(g.Record.Name), record.Remove(live.Account(), time.Now())); err != nil {
+		if err := r.writer().Patch(ctx, guard.ConfigMaps.In(g.Namespace).Named(g.Record.Name), guard.MarkRemoved(live.Account(), time.Now())); err != nil {
 			r.warn("the %s will report %s as bypassing it: %v", g, live.Account(), err)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // Inventory is what came with any guard, as far as the user may see it.
@@ -71,7 +71,7 @@ func (inv *Inventory) listKind(ctx context.Context, client *kube.Client, kind, n
 }
 
 // For narrows the inventory to one workload's guard.
-func (inv *Inventory) For(id record.Workload) Inventory {
+func (inv *Inventory) For(id guard.Workload) Inventory {
 	narrowed := *inv
 	narrowed.Objects = inv.Objects.Where(func(o *Object) bool { return o.BelongsTo(id) })
 	return narrowed

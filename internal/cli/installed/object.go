@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // Kinds are those that come with a guard, in the order of their deletion. A guard that starts late must have lost
@@ -44,8 +44,8 @@ type AdmissionSpec struct {
 }
 
 // RecordOf is enough of a workload's record to name it and to delete it.
-func RecordOf(id record.Workload) *Object {
-	empty := record.New(id, "")
+func RecordOf(id guard.Workload) *Object {
+	empty := guard.NewRecord(id, "")
 	return &Object{TypeMeta: empty.TypeMeta, ObjectMeta: empty.ObjectMeta}
 }
 
@@ -61,7 +61,7 @@ func (o *Object) Ref() kube.Ref { return resourceOf(o.TypeMeta).In(o.Namespace).
 func (o *Object) String() string { return strings.ToLower(o.Kind) + "/" + o.Name }
 
 // IsRecord reports whether o is a guard's record.
-func (o *Object) IsRecord() bool { return o.Labels[record.Label] != "" }
+func (o *Object) IsRecord() bool { return o.Labels[guard.RecordLabel] != "" }
 
 // IsAdmission reports whether o is an admission policy or the binding of one.
 func (o *Object) IsAdmission() bool {
@@ -77,15 +77,15 @@ func (o *Object) ComesWithSidecar() bool {
 func (o *Object) HoldsPolicy() bool { return o.Data[inject.PolicyKey] != "" }
 
 // Workload returns the one that o belongs to.
-func (o *Object) Workload() (record.Workload, bool) {
+func (o *Object) Workload() (guard.Workload, bool) {
 	if o.IsRecord() {
-		return record.WorkloadOf(o.Namespace, o.Name)
+		return guard.WorkloadOfRecord(o.Namespace, o.Name)
 	}
 	return inject.AddedFor(o)
 }
 
 // BelongsTo reports whether o came with a workload's guard.
-func (o *Object) BelongsTo(id record.Workload) bool {
+func (o *Object) BelongsTo(id guard.Workload) bool {
 	owner, ok := o.Workload()
 	return ok && owner == id
 }

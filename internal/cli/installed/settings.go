@@ -10,7 +10,7 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // settingsAnnotation holds a guard's settings as JSON. It is on the admission policy, and on the record's Role for
@@ -18,7 +18,7 @@ import (
 const settingsAnnotation = "replicaguard.io/settings"
 
 // SaveSettings puts the settings on those of a guard's objects that keep them.
-func (all Objects) SaveSettings(id record.Workload, settings inject.Settings) error {
+func (all Objects) SaveSettings(id guard.Workload, settings inject.Settings) error {
 	encoded, err := json.Marshal(settings)
 	for _, o := range []*Object{all.OfKind(inject.AdmissionPolicyKind), all.recordRole(id)} {
 		if o != nil {
@@ -28,7 +28,7 @@ func (all Objects) SaveSettings(id record.Workload, settings inject.Settings) er
 	return err
 }
 
-func (all Objects) recordRole(id record.Workload) *Object {
+func (all Objects) recordRole(id guard.Workload) *Object {
 	return all.Find(func(o *Object) bool {
 		return o.Kind == "Role" && o.Namespace == id.Namespace && o.Name == inject.RecordRoleName(id)
 	})
@@ -43,7 +43,7 @@ func savedOn(o *Object) *inject.Settings {
 }
 
 // Copy returns the settings on the record's Role, or nil. A gateway comes with no Role, so such a copy is forged.
-func (all Objects) Copy(id record.Workload) *inject.Settings {
+func (all Objects) Copy(id guard.Workload) *inject.Settings {
 	if saved := savedOn(all.recordRole(id)); saved != nil && !saved.UsesGateway() {
 		return saved
 	}
@@ -52,7 +52,7 @@ func (all Objects) Copy(id record.Workload) *inject.Settings {
 
 // HasOnlyUnprovenCopy reports whether Settings rests on the copy, and nothing else shows that this workload had a
 // guard. Its record would, which may be nil, and so would a cluster-scoped object.
-func (all Objects) HasOnlyUnprovenCopy(live *workload.Live, its *record.Record) bool {
+func (all Objects) HasOnlyUnprovenCopy(live *workload.Live, its *guard.Record) bool {
 	inTemplate, _ := inject.SettingsIn(live.JSON) // Settings reports the error.
 	isLive := func(owner metav1.OwnerReference) bool { return owner.UID == live.UID }
 	return inTemplate == nil && all.Copy(live.ID) != nil &&
@@ -109,7 +109,7 @@ func (all Objects) Scope(claimed []string) (namespaces []string, bound bool) {
 
 // PartlyBound returns the saved namespaces if the guard has lost its binding in some of them, and else nil.
 // A namespace that is only claimed does not count, since the operator may have added it to the sidecar's arguments.
-func (all Objects) PartlyBound(id record.Workload, claimed []string) []string {
+func (all Objects) PartlyBound(id guard.Workload, claimed []string) []string {
 	saved := cmp.Or(savedOn(all.OfKind(inject.AdmissionPolicyKind)), all.Copy(id), &inject.Settings{}).WatchNamespaces
 	scope, _ := all.Scope(claimed)
 	isBound := func(namespace string) bool { return slices.Contains(scope, namespace) }

@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -69,7 +69,7 @@ func blockYAML(value []byte, compactLists bool) (string, error) {
 		return "", err
 	}
 	toBlockStyle(&node)
-	return terminal.SafeYAML(&node, compactLists)
+	return output.SafeYAML(&node, compactLists)
 }
 
 func toBlockStyle(node *yaml.Node) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // FitNotes warns where the recipe that was used is for another operator than a target, and
@@ -33,7 +33,7 @@ func FitNotes(used *Recipe, targets []inject.Target) ([]string, error) {
 }
 
 // For returns the built-in recipe that fits a workload's name, or nil.
-func For(w record.Workload) (*Recipe, error) {
+func For(w guard.Workload) (*Recipe, error) {
 	recipes, err := Shipped()
 	if i := slices.IndexFunc(recipes, func(r Recipe) bool { return inject.Matches(r.Inject.Workload, w) }); i >= 0 {
 		return &recipes[i], nil

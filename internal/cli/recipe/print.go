@@ -5,20 +5,20 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 )
 
 // PrintTable prints one row for each recipe.
-func PrintTable(p *terminal.Printer, recipes []Recipe) {
-	var rows [][]terminal.Cell
+func PrintTable(p *output.Printer, recipes []Recipe) {
+	var rows [][]output.Cell
 	for _, r := range recipes {
-		rows = append(rows, terminal.Cells(r.Name, strings.Join(r.Checked, ","), r.Summary))
+		rows = append(rows, output.Cells(r.Name, strings.Join(r.Checked, ","), r.Summary))
 	}
 	p.Table([]string{"NAME", "CHECKED", "SYMPTOM"}, rows)
 }
 
 // Print describes the recipe for a person.
-func (r Recipe) Print(p *terminal.Printer) {
+func (r Recipe) Print(p *output.Printer) {
 	for _, field := range [][2]string{
 		{"Name:", r.Name}, {"Symptom:", r.Summary}, {"Source:", r.Source}, {"Checked:", strings.Join(r.Checked, ", ")},
 	} {
@@ -32,7 +32,7 @@ func (r Recipe) Print(p *terminal.Printer) {
 	printSection(p, "Cautions:", strings.Join(r.Cautions, "\n"))
 }
 
-func printSection(p *terminal.Printer, title, text string) {
+func printSection(p *output.Printer, title, text string) {
 	if text == "" {
 		return
 	}

@@ -3,7 +3,7 @@ package rights
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
@@ -45,7 +45,7 @@ func ForClusterRole() []Rule {
 }
 
 // ForRecord returns the rules with which a guard keeps its record. It reads its workload to make that the record's owner.
-func ForRecord(w record.Workload) []Rule {
+func ForRecord(w guard.Workload) []Rule {
 	return []Rule{
 		{Resource: w.Record().GroupResource(), Names: []string{w.Record().Name}, Verbs: []string{"get", "watch", "create", "patch"}},
 		{Resource: w.Ref().GroupResource(), Names: []string{w.Name}, Verbs: []string{"get"}},

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -16,7 +16,7 @@ import (
 func printedRoute(t *testing.T, fights ...FieldFight) policy.Route {
 	t.Helper()
 	var out strings.Builder
-	(&Result{Fields: fights, Policy: settlingPolicy(fights)}).Print(terminal.NewPrinter(&out), "")
+	(&Result{Fields: fights, Policy: settlingPolicy(fights)}).Print(output.NewPrinter(&out), "")
 	assert.NotContains(t, out.String(), "\x1b")
 	_, printed, _ := strings.Cut(out.String(), "\napiVersion:")
 	parsed, err := policy.Parse([]byte("apiVersion:" + printed))

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 )
 
-var stateColors = map[State]terminal.Color{Fight: terminal.Bad, Suspect: terminal.Warning, Calm: terminal.Good}
+var stateColors = map[State]output.Color{Fight: output.Bad, Suspect: output.Warning, Calm: output.Good}
 
 func (w *Workload) title() string { return strings.ToLower(w.Kind) + "/" + w.Name }
 
@@ -54,7 +54,7 @@ func (a Autoscaler) title() string {
 }
 
 // Print shows the result of a scan of one namespace, or of all if namespace is empty.
-func (r *Result) Print(p *terminal.Printer, namespace string) {
+func (r *Result) Print(p *output.Printer, namespace string) {
 	if len(r.Workloads) > 0 {
 		r.printTable(p, namespace == "")
 		r.printEvidence(p)
@@ -64,10 +64,10 @@ func (r *Result) Print(p *terminal.Printer, namespace string) {
 	}
 	r.printRemedies(p)
 	for _, note := range r.Notes {
-		p.Colored(terminal.Warning, "Note: %s", note)
+		p.Colored(output.Warning, "Note: %s", note)
 	}
 	for _, gap := range r.Gaps {
-		p.Colored(terminal.Bad, "Incomplete: %s", gap)
+		p.Colored(output.Bad, "Incomplete: %s", gap)
 	}
 	p.Line("%s", r.Summary)
 	if r.Next != "" {
@@ -81,12 +81,12 @@ func (r *Result) Print(p *terminal.Printer, namespace string) {
 	}
 }
 
-func (r *Result) printFields(p *terminal.Printer, withNamespace bool) {
+func (r *Result) printFields(p *output.Printer, withNamespace bool) {
 	first := 1
 	if withNamespace {
 		first = 0
 	}
-	var rows [][]terminal.Cell
+	var rows [][]output.Cell
 	var guesses []string
 	said := map[string]bool{}
 	for _, f := range r.Fields {
@@ -97,16 +97,16 @@ func (r *Result) printFields(p *terminal.Printer, withNamespace bool) {
 				guesses, said[f.Guess] = append(guesses, f.Guess), true
 			}
 		}
-		rows = append(rows, terminal.Cells(f.Namespace, f.title(), f.Path, operator, cmp.Or(f.Manager, "<unknown>"), strconv.Itoa(f.Resets))[first:])
+		rows = append(rows, output.Cells(f.Namespace, f.title(), f.Path, operator, cmp.Or(f.Manager, "<unknown>"), strconv.Itoa(f.Resets))[first:])
 	}
 	p.Table([]string{"NAMESPACE", "OBJECT", "FIELD", "OPERATOR", "OTHER MANAGER", "RESETS"}[first:], rows)
 	p.Line("")
 	for _, guess := range guesses {
-		p.Colored(terminal.Warning, "Note: %s.", guess)
+		p.Colored(output.Warning, "Note: %s.", guess)
 	}
 }
 
-func (r *Result) printTable(p *terminal.Printer, withNamespace bool) {
+func (r *Result) printTable(p *output.Printer, withNamespace bool) {
 	first := 1
 	if withNamespace {
 		first = 0
@@ -115,7 +115,7 @@ func (r *Result) printTable(p *terminal.Printer, withNamespace bool) {
 	if slices.ContainsFunc(r.Workloads, func(w *Workload) bool { return w.Guard != nil }) {
 		header = append(header, "GUARD")
 	}
-	var rows [][]terminal.Cell
+	var rows [][]output.Cell
 	for _, w := range r.Workloads {
 		var autoscalers []string
 		for _, autoscaler := range w.Autoscalers {
@@ -125,14 +125,14 @@ func (r *Result) printTable(p *terminal.Printer, withNamespace bool) {
 		if w.Replicas != nil {
 			replicas = strconv.FormatInt(*w.Replicas, 10)
 		}
-		row := terminal.Cells(w.Namespace, w.title(), strings.Join(autoscalers, ","), replicas, strings.Join(w.Writers, ","), w.Owner, guardCell(w.Guard))
-		rows = append(rows, append(row[first:len(header)], terminal.Cell{Text: string(w.State), Color: stateColors[w.State]}))
+		row := output.Cells(w.Namespace, w.title(), strings.Join(autoscalers, ","), replicas, strings.Join(w.Writers, ","), w.Owner, guardCell(w.Guard))
+		rows = append(rows, append(row[first:len(header)], output.Cell{Text: string(w.State), Color: stateColors[w.State]}))
 	}
 	p.Table(append(header[first:], "STATE"), rows)
 	p.Line("")
 }
 
-func (r *Result) printEvidence(p *terminal.Printer) {
+func (r *Result) printEvidence(p *output.Printer) {
 	explained := []State{Fight, Suspect, Unknown}
 	// A large cluster has hundreds of these, which would bury the findings. -o json has them all.
 	const mostUntested = 10
@@ -152,7 +152,7 @@ func (r *Result) printEvidence(p *terminal.Printer) {
 }
 
 // printRemedies says each one once, since one operator may have hundreds of workloads.
-func (r *Result) printRemedies(p *terminal.Printer) {
+func (r *Result) printRemedies(p *output.Printer) {
 	type group struct {
 		*Remedy
 		first  string
@@ -188,7 +188,7 @@ func (r *Result) printRemedies(p *terminal.Printer) {
 	}
 }
 
-func (r *Remedy) print(p *terminal.Printer) {
+func (r *Remedy) print(p *output.Printer) {
 	switch o := r.OperatorWorkload; {
 	case o != nil:
 		label := "Operator"

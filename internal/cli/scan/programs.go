@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/deployer"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // mostPrograms bounds the workloads that are kept as possible operators.
@@ -92,9 +92,9 @@ func plainName(name string) string { return separators.Replace(strings.ToLower(n
 func (s *scanner) readDirectory(ctx context.Context, subjects []subject) *directory {
 	d := &directory{}
 	d.bindings, d.rbacErr = s.readBindings(ctx, subjects)
-	for _, kind := range record.Kinds {
+	for _, kind := range guard.WorkloadKinds {
 		err := s.everywhere(func(namespace string) error {
-			_, err := list(ctx, s, record.Workload{Namespace: namespace, Kind: kind}.Ref(), func(o *podOwner) {
+			_, err := list(ctx, s, guard.Workload{Namespace: namespace, Kind: kind}.Ref(), func(o *podOwner) {
 				if o.Spec.Replicas == nil || *o.Spec.Replicas > 0 {
 					d.add(o.program(kind))
 				}

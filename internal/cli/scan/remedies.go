@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 )
 
 // shell spells commands as the user would.
@@ -16,15 +16,15 @@ type shell struct {
 }
 
 func (s shell) command(args ...string) string {
-	return terminal.Command(slices.Concat(strings.Fields(s.program), args, s.clusterFlags)...)
+	return output.Command(slices.Concat(strings.Fields(s.program), args, s.clusterFlags)...)
 }
 
 // respell takes a finished command of replicaguard or kubectl, which share the cluster flags.
 func (s shell) respell(command string) string {
 	if rest, own := strings.CutPrefix(command, "replicaguard "); own {
-		command = terminal.Command(strings.Fields(s.program)...) + " " + rest
+		command = output.Command(strings.Fields(s.program)...) + " " + rest
 	}
-	return strings.TrimSpace(command + " " + terminal.Command(s.clusterFlags...))
+	return strings.TrimSpace(command + " " + output.Command(s.clusterFlags...))
 }
 
 func (w *Workload) advise(s shell) {

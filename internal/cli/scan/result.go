@@ -6,7 +6,7 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
@@ -111,8 +111,8 @@ type Operator struct {
 	Reasons []string `json:"reasons"`
 }
 
-func (o Operator) id() record.Workload {
-	return record.Workload{Namespace: o.Namespace, Kind: o.Kind, Name: o.Name}
+func (o Operator) id() guard.Workload {
+	return guard.Workload{Namespace: o.Namespace, Kind: o.Kind, Name: o.Name}
 }
 
 // Autoscaler is a HorizontalPodAutoscaler or a ScaledObject.

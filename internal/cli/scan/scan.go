@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/cli/terminal"
+	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
@@ -27,7 +27,7 @@ type Options struct {
 	Watch time.Duration
 	// Resources are watched besides the workloads. They are spelled as for kubectl.
 	Resources []string
-	Progress  *terminal.Progress
+	Progress  *output.Progress
 }
 
 const (

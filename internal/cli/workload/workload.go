@@ -12,13 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 // Live is a workload as the API server has it.
 type Live struct {
-	ID record.Workload `json:"-"`
+	ID guard.Workload `json:"-"`
 	// JSON is all of it, with the fields that this build does not know.
 	JSON json.RawMessage `json:"-"`
 
@@ -45,7 +45,7 @@ type Live struct {
 }
 
 // Read gets one from the server.
-func Read(ctx context.Context, client *kube.Client, id record.Workload) (*Live, error) {
+func Read(ctx context.Context, client *kube.Client, id guard.Workload) (*Live, error) {
 	live := &Live{ID: id}
 	if err := client.Get(ctx, id.Ref(), &live.JSON); err != nil {
 		return nil, err

@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/podenv"
-	"replicaguard.io/replicaguard/internal/record"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 // sighting is the record as it was last seen. That is nil if there was none.
 type sighting struct {
-	record *record.Record
+	record *guard.Record
 	clock  kube.Clock
 }
 
@@ -88,7 +88,7 @@ func (k *Keeper) open(ctx context.Context) error {
 	if err := k.Client.Get(ctx, k.Workload.Record(), nil); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return k.Client.Apply(ctx, k.Workload.Record(), kube.FieldManager, record.New(k.Workload, workload.UID))
+	return k.Client.Apply(ctx, k.Workload.Record(), kube.FieldManager, guard.NewRecord(k.Workload, workload.UID))
 }
 
 // operatorImage is empty for a gateway, and for a sidecar that was added at admission.
@@ -106,7 +106,7 @@ func (k *Keeper) watch(ctx context.Context, sightings chan<- sighting) error {
 	if err != nil {
 		return err
 	}
-	deliver := func(r *record.Record) {
+	deliver := func(r *guard.Record) {
 		select {
 		case sightings <- sighting{r, clock}:
 		case <-ctx.Done():
@@ -132,7 +132,7 @@ func (k *Keeper) watch(ctx context.Context, sightings chan<- sighting) error {
 	for event := range events.ResultChan() {
 		switch event.Type {
 		case watch.Added, watch.Modified:
-			deliver(&record.Record{ConfigMap: *event.Object.(*corev1.ConfigMap)})
+			deliver(&guard.Record{ConfigMap: *event.Object.(*corev1.ConfigMap)})
 		case watch.Deleted:
 			deliver(nil)
 		case watch.Error:

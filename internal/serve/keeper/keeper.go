@@ -12,10 +12,10 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/record"
-	"replicaguard.io/replicaguard/internal/serve/report"
+	"replicaguard.io/replicaguard/internal/report"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -28,14 +28,14 @@ const (
 	// lastSaveTimeout must fit into a pod's grace period.
 	lastSaveTimeout = 2 * time.Second
 	// A process that has saved nothing for this long is taken to have crashed.
-	silentFor = 3 * record.SaveEvery
+	silentFor = 3 * guard.SaveEvery
 )
 
 // Keeper keeps the record of one process.
 type Keeper struct {
 	// Client has the guard's own identity.
 	Client   *kube.Client
-	Workload record.Workload
+	Workload guard.Workload
 	// Address is the admin port's.
 	Address  string
 	Reporter *report.Reporter
@@ -60,7 +60,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	following.Go(func() { k.follow(ctx, sightings) })
 
 	k.self = k.Reporter.Memory().Processes[0]
-	saves, heartbeat := rate.NewLimiter(rate.Every(saveRate), saveBurst), time.NewTicker(record.SaveEvery)
+	saves, heartbeat := rate.NewLimiter(rate.Every(saveRate), saveBurst), time.NewTicker(guard.SaveEvery)
 	defer heartbeat.Stop()
 	var due, expiry <-chan time.Time
 	saveAfter := func(delay time.Duration) {
@@ -103,7 +103,7 @@ func (k *Keeper) announce() (needsSave bool) {
 	}
 	k.Reporter.SetRecord(k.seen.record.Name)
 	memories := k.seen.record.Memories()
-	return slices.ContainsFunc(memories, k.hasGone) || !slices.ContainsFunc(memories, func(m record.Memory) bool { return m.Process().ID == k.self.ID })
+	return slices.ContainsFunc(memories, k.hasGone) || !slices.ContainsFunc(memories, func(m guard.Memory) bool { return m.Process().ID == k.self.ID })
 }
 
 // applySwitches returns a channel that delivers when the first of them ends.
@@ -124,11 +124,11 @@ func (k *Keeper) applySwitches() <-chan time.Time {
 	return time.After(slices.MinFunc(switches, func(a, b policy.Switch) int { return a.Until.Compare(b.Until) }).Until.Sub(now))
 }
 
-func (k *Keeper) hasGone(m record.Memory) bool {
+func (k *Keeper) hasGone(m guard.Memory) bool {
 	return m.Process().ID != k.self.ID && (m.Ended || k.replaces(m) || time.Since(m.Status.Now) > silentFor)
 }
 
-func (k *Keeper) replaces(m record.Memory) bool {
+func (k *Keeper) replaces(m guard.Memory) bool {
 	return m.Process().Host == k.self.Host && m.Address == k.Address && m.Process().Started.Before(k.self.Started)
 }
 
@@ -138,7 +138,7 @@ func (k *Keeper) save(ctx context.Context, last bool) (done bool) {
 	if current == nil {
 		return true
 	}
-	var gone []record.Memory
+	var gone []guard.Memory
 	var inheritance []status.Status
 	known := k.Reporter.Memory().Processes
 	for _, m := range current.Memories() {
@@ -154,7 +154,7 @@ func (k *Keeper) save(ctx context.Context, last bool) (done bool) {
 			inheritance = append(inheritance, m.Left(goneBy))
 		}
 	}
-	patch := current.Save(record.Memory{Address: k.Address, Ended: last, Status: k.Reporter.Memory(inheritance...)}, gone...)
+	patch := current.Save(guard.Memory{Address: k.Address, Ended: last, Status: k.Reporter.Memory(inheritance...)}, gone...)
 	if len(gone) > 0 {
 		// Only one replica may take a memory over, or its counts would be added twice.
 		patch.Metadata.ResourceVersion = current.ResourceVersion

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/pkg/rewrite"
@@ -29,13 +29,13 @@ var errUnwanted = errors.New("no autoscaler's replica count is being kept any mo
 // Job copies one kept count into the workload's owner.
 type Job struct {
 	Rule policy.WriteBack
-	Kept decision.Decision
+	Kept finding.Decision
 	// Client has the identity of the caller whose write was corrected.
 	Client       *kube.Client
 	WorkloadPath string
 	// Wanted is asked just before the owner is changed. It reports whether the count is still being kept.
 	Wanted func(context.Context) bool
-	Report func(decision.Finding)
+	Report func(finding.Finding)
 }
 
 func (j *Job) subject() string {

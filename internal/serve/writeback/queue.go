@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 // Both bound memory while the server is slow.
@@ -82,7 +82,7 @@ func (q *Queue) drain(ctx context.Context, subject string) {
 			err = nil
 		}
 		if owner != "" {
-			job.Report(decision.WroteBack{Kept: job.Kept, Owner: owner})
+			job.Report(finding.WroteBack{Kept: job.Kept, Owner: owner})
 		}
 		if ctx.Err() == nil {
 			job.report(err)
@@ -102,11 +102,11 @@ func (q *Queue) next(subject string) *Job {
 
 func (j *Job) report(err error) {
 	if err == nil {
-		j.Report(decision.Resolved{Kind: decision.WriteBackFailed, Subject: j.subject()})
+		j.Report(finding.Resolved{Kind: finding.WriteBackFailed, Subject: j.subject()})
 		return
 	}
-	j.Report(decision.Problem{
-		Kind: decision.WriteBackFailed, Subject: j.subject(), Object: j.Kept.Object,
+	j.Report(finding.Problem{
+		Kind: finding.WriteBackFailed, Subject: j.subject(), Object: j.Kept.Object,
 		Message: fmt.Sprintf("cannot write back the replica count of %s: %v", j.subject(), err),
 	})
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 // installWebhook sets the count of each Deployment that is updated in the scene to 2, while the result is true.
@@ -60,12 +60,12 @@ func TestAdmissionThatChangesTheKeptCountIsReported(t *testing.T) {
 		mutates.Store(true)
 		s.scale(t, deployment, scaled)
 		assert.Equal(t, 2, deployment.countIn(s.guarded.must(t, s.path(deployment), write)))
-		assert.Contains(t, s.problems(t, decision.AdmissionChanged), "kept 5 replicas, and admission then changed the count to 2", write.contentType)
+		assert.Contains(t, s.problems(t, finding.AdmissionChanged), "kept 5 replicas, and admission then changed the count to 2", write.contentType)
 
 		mutates.Store(false)
 		s.scale(t, deployment, 6)
 		assert.Equal(t, 6, deployment.countIn(s.guarded.must(t, s.path(deployment), write)))
-		assert.Empty(t, s.problems(t, decision.AdmissionChanged))
+		assert.Empty(t, s.problems(t, finding.AdmissionChanged))
 	}
 }
 

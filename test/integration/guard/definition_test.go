@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -31,7 +31,7 @@ func TestACountStaysGuardedWhenItsCRDCanNoLongerBeRead(t *testing.T) {
 	// Only a write makes the proxy read the CRD again.
 	eventually(t, func(t *assert.CollectT) {
 		s.wouldStore(t, k, 2)
-		assert.Contains(t, s.problems(t, decision.MissingRight), "customresourcedefinitions")
+		assert.Contains(t, s.problems(t, finding.MissingRight), "customresourcedefinitions")
 	})
 
 	s.assertGuards(t, k, func() { s.reset(t, k, scaled) }, func() request { return patch(asMerge, `{"spec":{"size":{"count":2}}}`) }, 2)

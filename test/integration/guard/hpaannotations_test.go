@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 func TestADerivedHPAGetsItsSourcesAnnotations(t *testing.T) {
@@ -23,7 +23,7 @@ func TestADerivedHPAGetsItsSourcesAnnotations(t *testing.T) {
 	want := map[string]any{"own": "1", "metric.query": `sum(x{workload="shop-primary",app="shop"})`}
 
 	assert.Equal(t, map[string]any{"own": "1"}, annotations(s.guarded.must(t, collection, post(derived))), "there is no source yet")
-	s.awaitProblem(t, decision.RuleFailed, `there is no HPA "web"`)
+	s.awaitProblem(t, finding.RuleFailed, `there is no HPA "web"`)
 	s.guarded.must(t, collection, post(withMetadata(hpa("web", "apps/v1", "Deployment", "shop"),
 		`"annotations":{"metric.query":"sum(x{workload=\"shop\",app=\"shop\"})","other":"1"}`)))
 	require.Equal(t, map[string]any{"own": "1"}, annotations(s.direct.must(t, path, put(asJSON, derived))), "the control")
@@ -46,5 +46,5 @@ func TestADerivedHPAGetsItsSourcesAnnotations(t *testing.T) {
 	s.admin.must(t, path, remove)
 	assert.Equal(t, want, annotations(s.guarded.must(t, path, apply(derived))), "an apply that creates")
 	assert.Nil(t, annotations(s.guarded.must(t, collection, post(hpa("web-canary", "apps/v1", "Deployment", "shop")))), "another suffix")
-	assert.Empty(t, s.problems(t, decision.RuleFailed))
+	assert.Empty(t, s.problems(t, finding.RuleFailed))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -93,7 +93,7 @@ func TestKeepHoldsOthersValues(t *testing.T) {
 					assert.Nil(t, containerOf(stored, "old"), "a removed item stays removed")
 				})
 			}
-			assert.Empty(t, s.problems(t, decision.RuleFailed))
+			assert.Empty(t, s.problems(t, finding.RuleFailed))
 		})
 	}
 }
@@ -165,5 +165,5 @@ func TestKeepReportsWhatItCannotHonour(t *testing.T) {
 	assert.Equal(t, []any{map[string]any{"key": "k"}}, stored.value("spec", "template", "spec", "tolerations"))
 	assert.Equal(t, "1", stored.text("metadata", "annotations", "tool/a"), "the other rule still holds")
 	assert.Equal(t, scaled, deployment.countIn(stored))
-	s.awaitProblem(t, decision.RuleFailed, "/spec/template/spec/tolerations: it is atomic or a list with no merge key")
+	s.awaitProblem(t, finding.RuleFailed, "/spec/template/spec/tolerations: it is atomic or a list with no merge key")
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -26,20 +26,20 @@ func TestTheServersVerdictStandsUnderManagers(t *testing.T) {
 	t.Log("a kept value can make a valid write invalid")
 	limited := put(asJSON, withApp("app:1", `"resources":{"requests":{"cpu":"100m"},"limits":{"cpu":"200m"}}`))
 	assert.Equal(t, http.StatusServiceUnavailable, s.guarded.send(t, s.path(deployment), limited).code)
-	s.awaitProblem(t, decision.WriteRefused, resourcesPointer+" (for pod_nanny). Have that manager")
+	s.awaitProblem(t, finding.WriteRefused, resourcesPointer+" (for pod_nanny). Have that manager")
 }
 
 func TestNoKeepRuleFailsInSilence(t *testing.T) {
 	own := put(asJSON, withApp("app:1", requesting(`"100m"`)))
 	for name, c := range map[string]struct {
 		then    request
-		kind    decision.ProblemKind
+		kind    finding.ProblemKind
 		problem string
 	}{
-		"managedFields are cleared": {patch(asMerge, `{"metadata":{"managedFields":[{}]}}`), decision.RuleFailed, "has no managedFields"},
-		"they are reassigned":       {patch(asJSONPatch, `[{"op":"replace","path":"/metadata/managedFields/1/manager","value":"gitops"}]`), decision.RuleFailed, resourcesPointer + ": the write undid a change"},
-		"they are merged":           {patch(asJSONPatch, `[{"op":"replace","path":"/metadata/managedFields/1/manager","value":"ancient-changes"}]`), decision.RuleFailed, "does not say who set it"},
-		"the operator loops":        {patch(asMerge, `{}`), decision.Stuck, "differ only in " + resourcesPointer + " (for pod_nanny)"},
+		"managedFields are cleared": {patch(asMerge, `{"metadata":{"managedFields":[{}]}}`), finding.RuleFailed, "has no managedFields"},
+		"they are reassigned":       {patch(asJSONPatch, `[{"op":"replace","path":"/metadata/managedFields/1/manager","value":"gitops"}]`), finding.RuleFailed, resourcesPointer + ": the write undid a change"},
+		"they are merged":           {patch(asJSONPatch, `[{"op":"replace","path":"/metadata/managedFields/1/manager","value":"ancient-changes"}]`), finding.RuleFailed, "does not say who set it"},
+		"the operator loops":        {patch(asMerge, `{}`), finding.Stuck, "differ only in " + resourcesPointer + " (for pod_nanny)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -49,7 +49,7 @@ func TestNoKeepRuleFailsInSilence(t *testing.T) {
 				s.guarded.must(ct, deployment.collection(s.namespace), post(own.body))
 				s.admin.must(ct, s.path(deployment), patchApp(requesting(`"300m"`)).by("pod_nanny"))
 				s.admin.must(ct, s.path(deployment), c.then)
-				for i := 0; i == 0 || i < 10 && c.kind == decision.Stuck; i++ {
+				for i := 0; i == 0 || i < 10 && c.kind == finding.Stuck; i++ {
 					s.guarded.must(ct, s.path(deployment), own)
 				}
 				assert.Contains(ct, s.problems(ct, c.kind), c.problem)

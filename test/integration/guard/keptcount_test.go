@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 func TestACountThatAPersonSetStays(t *testing.T) {
@@ -60,7 +60,7 @@ func TestACountThatAPersonSetStays(t *testing.T) {
 				assert.Equal(t, 4, send(s.guarded, asking("4")[name]), about)
 			}
 		}
-		assert.Empty(t, s.problems(t, decision.RuleFailed))
+		assert.Empty(t, s.problems(t, finding.RuleFailed))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -104,7 +104,7 @@ func TestAnotherManagersValueStaysUntilTheOperatorAsksForSomethingNew(t *testing
 			assert.Nil(t, cpuOf(s.guarded.must(t, s.path(deployment), put(asJSON, withApp("app:2", `"resources":{}`)))), "%s: the operator removes its own", name)
 		}
 	}
-	assert.Empty(t, s.problems(t, decision.RuleFailed))
+	assert.Empty(t, s.problems(t, finding.RuleFailed))
 
 	t.Log("an apply that is not forced loses its conflict, and the other manager gets none")
 	prepare(s.guarded)
@@ -183,7 +183,7 @@ func TestAnotherManagersItemStaysInAListThatTheOperatorFills(t *testing.T) {
 	} {
 		assert.ElementsMatch(t, []any{"a.io/own", "a.io/theirs"}, s.guarded.must(t, s.path(deployment), write).value("metadata", "finalizers"))
 	}
-	assert.Empty(t, s.problems(t, decision.RuleFailed))
+	assert.Empty(t, s.problems(t, finding.RuleFailed))
 }
 
 func TestAnotherManagersAtomicValueStaysAsAWhole(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -143,13 +143,13 @@ func TestARuleForAFieldOfAnAtomicListIsNotWidenedInSilence(t *testing.T) {
 		s.delete(t, k)
 		s.guarded.must(t, s.path(k), apply(manifest(fmt.Sprintf(groups, "app:1", 1))))
 		s.admin.must(t, s.path(k), patch(asMerge, manifest(fmt.Sprintf(groups, "app:1", 5))).by("tuner"))
-		require.Empty(t, s.problems(t, decision.RuleFailed))
+		require.Empty(t, s.problems(t, finding.RuleFailed))
 		control := s.direct.must(t, s.path(k), write.with("dryRun=All"))
 
 		stored := s.guarded.must(t, s.path(k), write)
 
 		assert.Equal(t, control.value("spec"), stored.value("spec"), "%s: the rule names no other field", name)
-		problems := s.problems(t, decision.RuleFailed)
+		problems := s.problems(t, finding.RuleFailed)
 		assert.Contains(t, problems, "/spec/groups: it is atomic", name)
 		assert.NotContains(t, problems, "undid a change", name)
 	}

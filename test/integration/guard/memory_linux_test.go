@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"replicaguard.io/replicaguard/internal/record"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // assertFitsItsPod holds the proxy to the promise that keeps it under the sidecar's limit of 256 MiB.
@@ -75,7 +75,7 @@ func TestACorruptRecordIsNotDecodedAndGoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := sceneOn(t, shared(t))
 			s.reset(t, deployment, 1)
-			corrupt := record.New(record.Workload{Namespace: s.namespace, Kind: "Deployment", Name: "web"}, "uid")
+			corrupt := guard.NewRecord(guard.Workload{Namespace: s.namespace, Kind: "Deployment", Name: "web"}, "uid")
 			corrupt.Data = map[string]string{}
 			for i := range c.entries {
 				const memory = `{"format":1,"status":{"processes":[{"id":"%d"}],"workloads":[%s{}]}}`

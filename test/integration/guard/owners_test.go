@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -72,12 +72,12 @@ func TestSeveralAutoscalersAreReported(t *testing.T) {
 	s.start(t)
 	s.reset(t, deployment, scaled)
 	require.Equal(t, scaled, s.wouldStore(t, deployment, 2))
-	s.awaitProblem(t, decision.SeveralAutoscalers, "HorizontalPodAutoscaler/deployments and HorizontalPodAutoscaler/second")
+	s.awaitProblem(t, finding.SeveralAutoscalers, "HorizontalPodAutoscaler/deployments and HorizontalPodAutoscaler/second")
 
 	s.admin.must(t, s.hpaPath("deployments"), remove)
 	eventually(t, func(t *assert.CollectT) {
 		assert.Equal(t, scaled, s.wouldStore(t, deployment, 2))
-		assert.Empty(t, s.problems(t, decision.SeveralAutoscalers))
+		assert.Empty(t, s.problems(t, finding.SeveralAutoscalers))
 	})
 }
 
@@ -192,7 +192,7 @@ func TestKEDA(t *testing.T) {
 		s.stored(t, keda).text("metadata", "uid"))
 	s.admin.must(t, hpaKind.collection(s.namespace), post(withMetadata(hpa("keda-hpa-web", "apps/v1", "Deployment", "web"), owner)))
 	s.awaitStores(t, k, 2)
-	assert.Empty(t, s.problems(t, decision.SeveralAutoscalers))
+	assert.Empty(t, s.problems(t, finding.SeveralAutoscalers))
 	s.admin.must(t, s.hpaPath("keda-hpa-web"), remove)
 	s.awaitStores(t, k, scaled)
 
@@ -206,7 +206,7 @@ func TestKEDA(t *testing.T) {
 	s.admin.must(t, crdCollection+"/scaledobjects.keda.sh", remove)
 	eventually(t, func(t *assert.CollectT) {
 		assert.Equal(t, http.StatusNotFound, s.admin.send(t, "/apis/keda.sh/v1alpha1", request{}).code)
-		assert.Empty(t, s.problems(t, decision.BrokenWatch))
+		assert.Empty(t, s.problems(t, finding.BrokenWatch))
 	})
 	s.installKEDA(t)
 	s.awaitStores(t, k, scaled)

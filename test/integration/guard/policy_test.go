@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 func TestPolicyIsReloaded(t *testing.T) {
@@ -19,7 +19,7 @@ func TestPolicyIsReloaded(t *testing.T) {
 	require.Equal(t, scaled, s.wouldStore(t, deployment, 2))
 
 	writePolicy(t, file, `{mode: enfroce}`)
-	s.awaitProblem(t, decision.BadPolicy, `line 3, column 17: routes[0].mode: "enfroce" is not valid; allowed: enforce, audit, pass`)
+	s.awaitProblem(t, finding.BadPolicy, `line 3, column 17: routes[0].mode: "enfroce" is not valid; allowed: enforce, audit, pass`)
 	assert.Equal(t, scaled, s.wouldStore(t, deployment, 2), "the last good policy stays")
 
 	for _, step := range []struct {
@@ -33,7 +33,7 @@ func TestPolicyIsReloaded(t *testing.T) {
 		writePolicy(t, file, step.routes)
 		s.awaitStores(t, deployment, step.want)
 	}
-	assert.Empty(t, s.problems(t, decision.BadPolicy))
+	assert.Empty(t, s.problems(t, finding.BadPolicy))
 }
 
 func TestPolicyFollowsAConfigMapsSymlinkSwap(t *testing.T) {
@@ -81,7 +81,7 @@ func TestAnnotationOverridesTheMode(t *testing.T) {
 
 			annotate("off")
 			s.awaitStores(t, deployment, c.before)
-			s.awaitProblem(t, decision.BadAnnotation, `"off" is not valid; allowed: enforce, audit, pass`)
+			s.awaitProblem(t, finding.BadAnnotation, `"off" is not valid; allowed: enforce, audit, pass`)
 		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -50,17 +50,17 @@ func TestARevokedRightDoesWhatTheProblemSays(t *testing.T) {
 	// The server checks a right when a watch starts, so the old one must end.
 	refusesWatch.Store(true)
 	(*cut.Load())()
-	s.awaitProblem(t, decision.MissingRight, "lists them every")
+	s.awaitProblem(t, finding.MissingRight, "lists them every")
 	assert.Equal(t, scaled, s.wouldStore(t, deployment, 2))
 
 	refusesList.Store(true)
-	s.awaitProblem(t, decision.MissingRight, "cannot guard their targets")
+	s.awaitProblem(t, finding.MissingRight, "cannot guard their targets")
 	assert.Equal(t, 2, s.wouldStore(t, deployment, 2))
 	assert.NotContains(t, s.proxy.Log(), "autoscaler gone")
 
 	refusesWatch.Store(false)
 	refusesList.Store(false)
-	s.awaitNoProblem(t, decision.MissingRight)
+	s.awaitNoProblem(t, finding.MissingRight)
 	assert.Equal(t, scaled, s.wouldStore(t, deployment, 2))
 }
 
@@ -73,12 +73,12 @@ func TestAMissingRightBearsOnItsCallerAndEndsWhenItIsGranted(t *testing.T) {
 
 	blind := s.newAccount(t, "blind", cluster.Rule("apps", "deployments", "update"))
 	s.through(t, blind).must(t, s.path(deployment), put(asJSON, deployment.manifest("5")))
-	s.awaitProblem(t, decision.MissingRight, "may write deployments but not read them")
+	s.awaitProblem(t, finding.MissingRight, "may write deployments but not read them")
 	assert.Equal(t, status.SafeToRemove, s.verdictOn(t, s.account).Verdict)
 	assert.Equal(t, status.TooEarly, s.verdictOn(t, blind).Verdict)
 
 	require.NoError(t, s.cluster.Grant(t.Context(), blind, s.namespace, cluster.Rule("apps", "deployments", "get")))
-	s.awaitNoProblem(t, decision.MissingRight)
+	s.awaitNoProblem(t, finding.MissingRight)
 }
 
 func TestAProblemWithAWorkloadEndsWithItsCause(t *testing.T) {
@@ -86,13 +86,13 @@ func TestAProblemWithAWorkloadEndsWithItsCause(t *testing.T) {
 		s.admin.must(t, hpaKind.collection(s.namespace), post(hpa("rival", "apps/v1", "Deployment", "web")))
 	}
 	for name, c := range map[string]struct {
-		kind        decision.ProblemKind
+		kind        finding.ProblemKind
 		cause, cure func(*testing.T, *scene)
 	}{
-		"the workload is deleted": {decision.SeveralAutoscalers, rival, func(t *testing.T, s *scene) { s.delete(t, deployment) }},
-		"the rival is deleted":    {decision.SeveralAutoscalers, rival, func(t *testing.T, s *scene) { s.admin.must(t, s.hpaPath("rival"), remove) }},
+		"the workload is deleted": {finding.SeveralAutoscalers, rival, func(t *testing.T, s *scene) { s.delete(t, deployment) }},
+		"the rival is deleted":    {finding.SeveralAutoscalers, rival, func(t *testing.T, s *scene) { s.admin.must(t, s.hpaPath("rival"), remove) }},
 		"the annotation is corrected": {
-			decision.BadAnnotation, func(t *testing.T, s *scene) { s.annotateMode(t, "off") }, func(t *testing.T, s *scene) { s.annotateMode(t, "pass") },
+			finding.BadAnnotation, func(t *testing.T, s *scene) { s.annotateMode(t, "off") }, func(t *testing.T, s *scene) { s.annotateMode(t, "pass") },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 // creates returns each way to make the workload, by the path that it is sent to.
@@ -95,5 +95,5 @@ func TestACreateLandsEvenIfItsOldCountIsRefused(t *testing.T) {
 	s.start(t)
 
 	assert.Equal(t, 2, widget.countIn(s.guarded.must(t, widget.collection(s.namespace), post(widget.manifest("2")))))
-	s.awaitProblem(t, decision.RuleFailed, "with the 6 replicas that it had")
+	s.awaitProblem(t, finding.RuleFailed, "with the 6 replicas that it had")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 var rolloutRestart = patch(asStrategic, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"noon"}}}}}`)
@@ -65,7 +65,7 @@ func TestManagedFieldsThatCannotBeReadCostNoCount(t *testing.T) {
 	for _, write := range []request{put(asJSON, deployment.manifest("2")), patch(asMerge, `{"spec":{"replicas":2}}`), apply(deployment.manifest("2")).forced()} {
 		s.assertGuards(t, deployment, func() { s.reset(t, deployment, scaled) }, func() request { return write }, 2)
 	}
-	s.awaitProblem(t, decision.RuleFailed, "managedFields")
+	s.awaitProblem(t, finding.RuleFailed, "managedFields")
 }
 
 func TestTheScaleOfADerivedHPAGetsTheServersAnswer(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -176,7 +176,7 @@ func (s *scene) status(t require.TestingT) (report status.Status) {
 }
 
 // problems returns the messages of the proxy's present problems of one kind.
-func (s *scene) problems(t require.TestingT, kind decision.ProblemKind) string {
+func (s *scene) problems(t require.TestingT, kind finding.ProblemKind) string {
 	var messages []string
 	for _, problem := range s.status(t).Problems {
 		if problem.Kind == string(kind) {
@@ -186,12 +186,12 @@ func (s *scene) problems(t require.TestingT, kind decision.ProblemKind) string {
 	return strings.Join(messages, "\n")
 }
 
-func (s *scene) awaitProblem(t *testing.T, kind decision.ProblemKind, text string) {
+func (s *scene) awaitProblem(t *testing.T, kind finding.ProblemKind, text string) {
 	t.Helper()
 	eventually(t, func(t *assert.CollectT) { assert.Contains(t, s.problems(t, kind), text) })
 }
 
-func (s *scene) awaitNoProblem(t *testing.T, kind decision.ProblemKind) {
+func (s *scene) awaitNoProblem(t *testing.T, kind finding.ProblemKind) {
 	t.Helper()
 	eventually(t, func(t *assert.CollectT) { assert.Empty(t, s.problems(t, kind)) })
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 // loop sends writes in which only the count differs, until the proxy calls that stuck.
@@ -18,7 +18,7 @@ func (s *scene) loop(t *testing.T) {
 		for range 10 {
 			s.rewrite(t, deployment)
 		}
-		assert.Contains(t, s.problems(t, decision.Stuck), fmt.Sprintf("deployments.apps %s/web: %s keeps sending", s.namespace, s.account))
+		assert.Contains(t, s.problems(t, finding.Stuck), fmt.Sprintf("deployments.apps %s/web: %s keeps sending", s.namespace, s.account))
 	})
 }
 
@@ -28,12 +28,12 @@ func TestAnOperatorThatLoopsOnTheCountIsCalledStuck(t *testing.T) {
 	for i := range 30 {
 		s.guarded.must(t, s.path(deployment), numberedWrite(int64(3*i+1)))
 	}
-	require.Empty(t, s.problems(t, decision.Stuck), "each of those changed something else")
+	require.Empty(t, s.problems(t, finding.Stuck), "each of those changed something else")
 
 	s.loop(t)
 
-	assert.Contains(t, s.problems(t, decision.Stuck), "To set view: auto on its route, run: replicaguard serve ")
-	assert.True(t, strings.HasSuffix(s.problems(t, decision.Stuck), " --view live --view auto"))
+	assert.Contains(t, s.problems(t, finding.Stuck), "To set view: auto on its route, run: replicaguard serve ")
+	assert.True(t, strings.HasSuffix(s.problems(t, finding.Stuck), " --view live --view auto"))
 	metrics, err := s.proxy.Get(t.Context(), "/metrics")
 	require.NoError(t, err)
 	assert.Contains(t, metrics, fmt.Sprintf(`replicaguard_stuck_workload{caller=%q,resource="deployments.apps",workload="web",workload_namespace=%q} 1`, s.account, s.namespace))
@@ -49,10 +49,10 @@ func TestALoopThatTheViewDoesNotEndIsCalledStuck(t *testing.T) {
 
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assertShown(t, s.rewrite(t, deployment), 2)
-		assert.Contains(t, s.problems(t, decision.Stuck), "writeBack")
+		assert.Contains(t, s.problems(t, finding.Stuck), "writeBack")
 	}, time.Minute, 200*time.Millisecond)
 
-	assert.Contains(t, s.problems(t, decision.Stuck), "&& replicaguard install operator -n "+s.namespace+" --policy replicaguard-policy.yaml")
+	assert.Contains(t, s.problems(t, finding.Stuck), "&& replicaguard install operator -n "+s.namespace+" --policy replicaguard-policy.yaml")
 }
 
 func TestBeingStuckEndsWithItsCause(t *testing.T) {
@@ -69,7 +69,7 @@ func TestBeingStuckEndsWithItsCause(t *testing.T) {
 			policy := s.startRoute(t, `{view: live}`)
 			s.loop(t)
 			cure(t, s, policy)
-			s.awaitNoProblem(t, decision.Stuck)
+			s.awaitNoProblem(t, finding.Stuck)
 		})
 	}
 }
@@ -91,7 +91,7 @@ func TestLoopsOverOtherThingsThatArePutBackAreCalledStuck(t *testing.T) {
 				for range 10 {
 					s.guarded.must(t, s.path(deployment), c.write)
 				}
-				assert.Contains(t, s.problems(t, decision.Stuck), want)
+				assert.Contains(t, s.problems(t, finding.Stuck), want)
 			})
 		})
 	}

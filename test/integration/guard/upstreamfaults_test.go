@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -142,7 +142,7 @@ func (s *scene) assertSeesChanges(t *testing.T) {
 	s.awaitStores(t, deployment, 2)
 	s.autoscale(t, deployment)
 	s.awaitStores(t, deployment, scaled)
-	eventually(t, func(t *assert.CollectT) { assert.Empty(t, s.problems(t, decision.BrokenWatch)) })
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, s.problems(t, finding.BrokenWatch)) })
 }
 
 func TestAConnectionGoesSilent(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 )
 
 // admit has the server ask allowed about each update of a Deployment in the scene's namespace.
@@ -56,7 +56,7 @@ func TestARefusalOfTheKeptCountIsNotTheOperators(t *testing.T) {
 		assert.Equal(t, "1", answer.header.Get("Retry-After"))
 	}
 	assert.Equal(t, scaled, s.count(t, deployment))
-	s.awaitProblem(t, decision.WriteRefused, "look for an admission rule")
+	s.awaitProblem(t, finding.WriteRefused, "look for an admission rule")
 }
 
 func TestAResetThatCannotBeCorrectedIsHeldUp(t *testing.T) {
@@ -65,7 +65,7 @@ func TestAResetThatCannotBeCorrectedIsHeldUp(t *testing.T) {
 	write := patch(asStrategic, `{"spec":{"$deleteFromPrimitiveList/replicas":1}}`)
 	assert.Equal(t, http.StatusServiceUnavailable, s.guarded.send(t, s.path(deployment), write).code)
 	assert.Equal(t, scaled, s.count(t, deployment))
-	s.awaitProblem(t, decision.WriteRefused, "list directive")
+	s.awaitProblem(t, finding.WriteRefused, "list directive")
 	assert.Equal(t, 1, deployment.countIn(s.direct.must(t, s.path(deployment), write)), "the control")
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -297,12 +297,12 @@ func TestWhatCannotBeShownPassesAndIsReported(t *testing.T) {
 	s := viewedScene(t)
 	asYAMLOnly := request{header: http.Header{"Accept": {asYAML}}}
 	assert.Equal(t, s.direct.must(t, s.path(deployment), asYAMLOnly).body, s.guarded.must(t, s.path(deployment), asYAMLOnly).body)
-	s.awaitProblem(t, decision.ViewFailed, "neither JSON nor protobuf")
+	s.awaitProblem(t, finding.ViewFailed, "neither JSON nor protobuf")
 
 	scaler := s.through(t, s.newAccount(t, "scaler", cluster.Rule("apps", "deployments/scale", "*")))
 	assert.Equal(t, scaled, deployment.countIn(scaler.must(t, s.path(deployment), scaleTo(2))))
-	s.awaitProblem(t, decision.ViewFailed, "the permission to get that too")
-	s.awaitProblem(t, decision.RuleFailed, `resources: ["deployments"], verbs: ["get", "patch"]`)
+	s.awaitProblem(t, finding.ViewFailed, "the permission to get that too")
+	s.awaitProblem(t, finding.RuleFailed, `resources: ["deployments"], verbs: ["get", "patch"]`)
 }
 
 func TestWithTheViewOnNoVerdictIsSafe(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -32,7 +32,7 @@ func (s *scene) earnView(t *testing.T) {
 }
 
 // assertReportedOnce checks the Event, the log line and the metric for a start or a stop.
-func (s *scene) assertReportedOnce(t *testing.T, change string, reason decision.ViewReason) {
+func (s *scene) assertReportedOnce(t *testing.T, change string, reason finding.ViewReason) {
 	t.Helper()
 	selector := "reason=View" + strings.ToUpper(change[:1]) + change[1:] + ",involvedObject.uid=" + s.stored(t, deployment).text("metadata", "uid")
 	eventually(t, func(t *assert.CollectT) {
@@ -65,7 +65,7 @@ func TestALoopStartsTheViewAndSaysSo(t *testing.T) {
 
 	assert.Greater(t, time.Since(began), 8*time.Second, "three rounds")
 	assert.Equal(t, scaled, s.count(t, deployment))
-	s.assertReportedOnce(t, "started", decision.RepeatedWrite)
+	s.assertReportedOnce(t, "started", finding.RepeatedWrite)
 	assert.NotContains(t, s.proxy.Log(), "stuck")
 	assert.Equal(t, new(int64(2)), s.status(t).Workloads[0].Shown)
 
@@ -142,7 +142,7 @@ func TestWhatNeverStartsTheView(t *testing.T) {
 		assert.Equal(t, name == "the control", annotationOf(own.stored(t, deployment)) != "", name)
 		assert.Empty(t, annotationOf(own.stored(t, statefulSet)), name)
 	}
-	stuck := s.problems(t, decision.Stuck)
+	stuck := s.problems(t, finding.Stuck)
 	assert.NotContains(t, stuck, scenes["a new template each time"].namespace)
 	assert.Regexp(t, `(?m)^statefulsets.apps \S+/web: [^\n]*writeBack: [^\n]*run: echo [^\n]* --policy replicaguard-policy.yaml$`, stuck)
 }
@@ -187,7 +187,7 @@ func TestACallerWithoutTheViewPaysNoExtraCall(t *testing.T) {
 
 func TestTheShownCountFollowsButNotASurge(t *testing.T) {
 	s := shownScene(t)
-	s.assertReportedOnce(t, "started", decision.ScaleWrite)
+	s.assertReportedOnce(t, "started", finding.ScaleWrite)
 	s.admin.must(t, s.path(deployment)+"/status", patch(asMerge, `{"status":{"replicas":6}}`))
 	for _, write := range s.askingFor(t, 3) {
 		require.EqualValues(t, 3, s.guarded.get(t, s.path(deployment)).value("status", "replicas"))
@@ -198,7 +198,7 @@ func TestTheShownCountFollowsButNotASurge(t *testing.T) {
 
 	assertShown(t, s.guarded.must(t, s.path(deployment), patch(asMerge, `{"spec":{"replicas":0}}`)), 0)
 	assert.Empty(t, annotationOf(s.stored(t, deployment)))
-	s.assertReportedOnce(t, "stopped", decision.ZeroRule)
+	s.assertReportedOnce(t, "stopped", finding.ZeroRule)
 }
 
 func TestAnOperatorThatMayNotPatchGetsTheViewAndLosesIt(t *testing.T) {
@@ -248,7 +248,7 @@ func TestAWriteLandsWithNoRoomForTheAnnotation(t *testing.T) {
 			assert.Contains(t, s.stored(t, deployment).body, image)
 		}
 		assertShown(t, s.guarded.must(t, s.path(deployment), scaleTo(2)), scaled)
-		s.awaitProblem(t, decision.RuleFailed, asked.Key)
-		assert.Contains(t, s.problems(t, decision.RuleFailed), "256 KiB")
+		s.awaitProblem(t, finding.RuleFailed, asked.Key)
+		assert.Contains(t, s.problems(t, finding.RuleFailed), "256 KiB")
 	}
 }

@@ -17,9 +17,9 @@ import (
 	appslisters "k8s.io/client-go/listers/apps/v1"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/record"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -66,7 +66,7 @@ func (s *scene) asSidecar(t *testing.T, image string) []string {
 
 // switchMode does what the mode command does.
 func (s *scene) switchMode(t *testing.T, mode policy.Mode) {
-	change := new(record.Record).Switch(policy.Switch{Mode: mode, Until: time.Now().Add(time.Hour)}, time.Now())
+	change := new(guard.Record).Switch(policy.Switch{Mode: mode, Until: time.Now().Add(time.Hour)}, time.Now())
 	path := "/api/v1/namespaces/" + s.namespace + "/configmaps/operator-replicaguard-record"
 	s.admin.must(t, path, patch(asMerge, fmt.Sprintf(`{"data":{"mode":%q}}`, *change.Data["mode"])))
 }
@@ -78,26 +78,26 @@ func TestEachStopReachesACacheAtOnce(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		change change
-		reason decision.ViewReason
+		reason finding.ViewReason
 	}{
-		"mode pass":           {func(t *testing.T, s *scene, _ string) { s.switchMode(t, policy.Pass) }, decision.NotEnforced},
-		"an HPA set to pass":  {func(t *testing.T, s *scene, _ string) { s.annotateMode(t, "pass") }, decision.NotEnforced},
-		"audit":               {route(`{mode: audit}`), decision.NotEnforced},
-		"no route":            {route(`{serviceAccounts: [a/b]}`), decision.NotEnforced},
-		"view: live":          {route(`{view: live}`), decision.ViewLive},
-		"other viewResources": {route(`{viewResources: [statefulsets.apps]}`), decision.NotNamed},
-		"writeBack":           {route(`{writeBack: [{owner: Shop.example.com, path: /spec/size}]}`), decision.WritesBack},
-		"someone scales to 0": {func(t *testing.T, s *scene, _ string) { s.scale(t, deployment, 0) }, decision.ZeroRule},
+		"mode pass":           {func(t *testing.T, s *scene, _ string) { s.switchMode(t, policy.Pass) }, finding.NotEnforced},
+		"an HPA set to pass":  {func(t *testing.T, s *scene, _ string) { s.annotateMode(t, "pass") }, finding.NotEnforced},
+		"audit":               {route(`{mode: audit}`), finding.NotEnforced},
+		"no route":            {route(`{serviceAccounts: [a/b]}`), finding.NotEnforced},
+		"view: live":          {route(`{view: live}`), finding.ViewLive},
+		"other viewResources": {route(`{viewResources: [statefulsets.apps]}`), finding.NotNamed},
+		"writeBack":           {route(`{writeBack: [{owner: Shop.example.com, path: /spec/size}]}`), finding.WritesBack},
+		"someone scales to 0": {func(t *testing.T, s *scene, _ string) { s.scale(t, deployment, 0) }, finding.ZeroRule},
 		"the operator deletes its HPA": {func(t *testing.T, s *scene, _ string) {
 			s.guarded.must(t, s.hpaPath("deployments"), remove)
 			assert.Empty(t, annotationOf(s.stored(t, deployment)), "before the reply")
-		}, decision.NoAutoscaler},
+		}, finding.NoAutoscaler},
 		"a PUT with no count": {func(t *testing.T, s *scene, _ string) {
 			assertShown(t, s.guarded.must(t, s.path(deployment), put(asJSON, deployment.original(""))), scaled)
-		}, decision.CountOmitted},
+		}, finding.CountOmitted},
 		"an apply with no count": {func(t *testing.T, s *scene, _ string) {
 			assertShown(t, s.guarded.must(t, s.path(deployment), apply(deployment.original(""))), scaled)
-		}, decision.CountOmitted},
+		}, finding.CountOmitted},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := scaledScene(t, newScene(t))
@@ -235,7 +235,7 @@ func TestAnAutoscalersChangeReachesAWorkloadThatIsNotRemembered(t *testing.T) {
 	s.admin.must(t, s.hpaPath("deployments")+"/status", scaledToZero(metav1.ConditionFalse))
 
 	eventually(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) })
-	s.assertReportedOnce(t, "stopped", decision.ZeroRule)
+	s.assertReportedOnce(t, "stopped", finding.ZeroRule)
 }
 
 func TestAnAutoscalersChangeWaitsForACallerThatComesLater(t *testing.T) {
@@ -281,13 +281,13 @@ func TestAStopThatFailsIsTriedAgain(t *testing.T) {
 	refusal.Store(http.StatusForbidden)
 	s.guarded.must(t, s.hpaPath("deployments"), remove)
 	require.Positive(t, refused.Load())
-	s.awaitProblem(t, decision.ViewFailed, "is still shown its own")
+	s.awaitProblem(t, finding.ViewFailed, "is still shown its own")
 	s.guarded.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))
 	assert.Equal(t, scaled, s.count(t, deployment), "the shown count is not stored meanwhile")
 
 	refusal.Store(0)
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, annotationOf(s.stored(t, deployment))) }, 2*time.Minute, 250*time.Millisecond)
-	s.awaitNoProblem(t, decision.ViewFailed)
+	s.awaitNoProblem(t, finding.ViewFailed)
 }
 
 func TestAGuardWithAnotherPolicyStopsTheViewThreeTimesAMinute(t *testing.T) {

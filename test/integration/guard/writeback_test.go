@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -99,7 +99,7 @@ func TestAFailedWriteBackIsReportedAndFailsNoWrite(t *testing.T) {
 				c.prepare(t, &s)
 			}
 			assert.Equal(t, scaled, deployment.countIn(s.guarded.must(t, s.path(deployment), s.write)))
-			s.awaitProblem(t, decision.WriteBackFailed, c.problem)
+			s.awaitProblem(t, finding.WriteBackFailed, c.problem)
 			assert.Equal(t, 2, s.count(t, s.owner))
 		})
 	}
@@ -137,7 +137,7 @@ func TestASlowOwnerHoldsUpNoOtherWriteBack(t *testing.T) {
 		s.guarded.must(t, s.path(deployment)+"2", put(asJSON, write))
 		assert.Equal(t, scaled, s.owner.countIn(s.admin.get(t, s.path(s.owner)+"2")))
 	})
-	assert.Empty(t, s.problems(t, decision.WriteBackFailed), "the slow one has not timed out yet")
+	assert.Empty(t, s.problems(t, finding.WriteBackFailed), "the slow one has not timed out yet")
 }
 
 func TestAWriteBackIsDroppedOnceItsAutoscalerIsGone(t *testing.T) {
@@ -155,7 +155,7 @@ func TestAWriteBackIsDroppedOnceItsAutoscalerIsGone(t *testing.T) {
 
 			eventually(t, func(t *assert.CollectT) { assert.Regexp(t, "(wrote the count back|write-back dropped)", s.proxy.Log()) })
 			assert.Equal(t, 20, s.count(t, s.owner))
-			assert.Empty(t, s.problems(t, decision.WriteBackFailed))
+			assert.Empty(t, s.problems(t, finding.WriteBackFailed))
 		})
 	}
 }

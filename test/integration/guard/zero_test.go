@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/decision"
+	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -105,7 +105,7 @@ func TestA0ThatKEDAWouldUndo(t *testing.T) {
 			for range 10 {
 				s.guarded.must(t, s.path(deployment), zero)
 			}
-			assert.Contains(t, s.problems(t, decision.Stuck), "set zero: operator")
+			assert.Contains(t, s.problems(t, finding.Stuck), "set zero: operator")
 		})
 		writePolicy(t, policy, `{zero: operator}`)
 		eventually(t, func(t *assert.CollectT) {

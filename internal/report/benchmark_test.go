@@ -1,0 +1,28 @@
+package report
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"replicaguard.io/replicaguard/internal/finding"
+)
+
+// BenchmarkDecided reports corrections of more workloads than are remembered, so that every
+// table is full and each call drops an entry. It also gives the heap that those tables hold.
+func BenchmarkDecided(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc) / (1 << 20)
+	}
+	before, w := heap(), newWorld()
+	for i := 0; b.Loop(); i++ {
+		d := w.decision(finding.Kept)
+		d.Caller, d.Object.Name = fmt.Sprint("ops/operator-", i%(2*maxOperators)), fmt.Sprint("web-", i)
+		w.Decided(d)
+	}
+	b.ReportMetric(heap()-before, "MiB-held")
+	runtime.KeepAlive(w)
+}
