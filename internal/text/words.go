@@ -1,3 +1,4 @@
+// Package text decodes users' files, puts values into words, and escapes what is unsafe for a terminal or a shell.
 package text
 
 import (

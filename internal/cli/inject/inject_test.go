@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -87,6 +88,31 @@ func find[T any](t *testing.T, text, kind string) (found T) {
 	return found
 }
 
+// unspaced drops the spacing that an edited document does not keep: blank lines, and runs of spaces before a comment.
+func unspaced(text string) string {
+	text = regexp.MustCompile(`(\r?\n)(\r?\n)+`).ReplaceAllString(text, "$1")
+	return regexp.MustCompile(` +#`).ReplaceAllString(text, " #")
+}
+
+func TestCommentsSurviveWhereverTheyStand(t *testing.T) {
+	lines := strings.SplitAfter(sample(t), "\n")
+	legacy := everyWay(t)["legacy"]
+	for i := 10; i < 38; i++ {
+		for _, comment := range []string{"# Mine.\n", "      # Mine.\n\n", "            # Mine.\n", " # Mine.\n"} {
+			before := strings.Join(lines[:i], "")
+			if comment == " # Mine.\n" {
+				before = strings.TrimSuffix(before, "\n")
+			}
+			injected := run(t, before+comment+strings.Join(lines[i:], ""), legacy)
+			for _, text := range []string{injected, run(t, injected, Options{Reverse: true})} {
+				workload := strings.Split(text, "kind: Pod")[0]
+				assert.Equal(t, 1, strings.Count(workload, "# Mine."), "%q after line %d", comment, i)
+				assert.Contains(t, workload, "# pinned", "%q after line %d", comment, i)
+			}
+		}
+	}
+}
+
 func podOf(t *testing.T, text string) corev1.PodTemplateSpec {
 	t.Helper()
 	return find[appsv1.Deployment](t, text, "Deployment").Spec.Template
@@ -142,7 +168,7 @@ func TestEveryFormGivesTheSameObjectsAndComesBack(t *testing.T) {
 				assert.Equal(t, want[3:], got[3:])
 				assert.Equal(t, podOf(t, run(t, sample(t), options)), podOf(t, injected))
 				assert.Equal(t, injected, run(t, injected, options), "a second run")
-				assert.Equal(t, input, run(t, injected, Options{Reverse: true}), "the reverse")
+				assert.Equal(t, unspaced(input), unspaced(run(t, injected, Options{Reverse: true})), "the reverse")
 			})
 		}
 	}
@@ -182,7 +208,7 @@ func TestOneWayReplacesAnother(t *testing.T) {
 	for _, input := range []string{sample(t), sample(t, "      volumes: []\n", ownToken, "          ports:\n", ownMount)} {
 		for from, first := range ways {
 			injected := run(t, input, first)
-			assert.Equal(t, input, run(t, injected, Options{Reverse: true}), from)
+			assert.Equal(t, unspaced(input), unspaced(run(t, injected, Options{Reverse: true})), from)
 			for to, second := range ways {
 				second.Reset = true
 				assert.Equal(t, run(t, input, second), run(t, injected, second), "%s to %s", from, to)
@@ -208,7 +234,7 @@ func TestTwoOperatorsInOneFileStayApart(t *testing.T) {
 	shop.Workload, bank.Workload = "deployment/sh*p", "ops/Deployment/bank"
 	both := run(t, run(t, input, shop), bank)
 	assert.Equal(t, both, run(t, both, shop))
-	assert.Equal(t, run(t, input, bank), run(t, both, Options{Reverse: true, Workload: "shop"}))
+	assert.Equal(t, unspaced(run(t, input, bank)), unspaced(run(t, both, Options{Reverse: true, Workload: "shop"})))
 }
 
 func TestPolicyBecomesAConfigMap(t *testing.T) {

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,15 +10,26 @@ import (
 	"regexp"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/strictyaml"
+	"go.yaml.in/yaml/v3"
+	kubeyaml "sigs.k8s.io/yaml"
+
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 const (
 	byteOrderMark  = "\uFEFF"
 	documentMarker = "---"
+	// maxAliased bounds the bytes that aliases add to the input. The parser's own limit counts
+	// only their number, so it would let a file of 1 MB expand to gigabytes.
+	maxAliased = 64 << 20
 )
 
-var documentStart = regexp.MustCompile(`(?:^|[\r\n])---`)
+var (
+	documentStart = regexp.MustCompile(`(?:^|[\r\n])---`)
+	lineBreak     = regexp.MustCompile(`\r\n?|\n`)
+
+	errTooAliased = fmt.Errorf("its YAML aliases stand for more than %d MiB: use fewer aliases", maxAliased>>20)
+)
 
 // File is one input. Errors give its Name, if it has one.
 type File struct {
@@ -25,40 +37,32 @@ type File struct {
 	Data []byte
 }
 
-// Text decodes a file that may begin with a byte order mark.
-func Text(data []byte) (string, error) { return strictyaml.Decode(data) }
+// Text is text.Decode.
+func Text(data []byte) (string, error) { return text.Decode(data) }
 
 // Parse reads every document of files into one Stream, which is JSON only if they all are.
 // An error names the line that it could not read.
 func Parse(files ...File) (*Stream, error) {
-	s := &Stream{json: true, marked: len(files) > 0 && bytes.HasPrefix(files[0].Data, []byte(byteOrderMark))}
+	s := &Stream{json: true, hasBOM: len(files) > 0 && bytes.HasPrefix(files[0].Data, []byte(byteOrderMark))}
 	for _, file := range files {
-		documents, err := s.split(file)
-		if err != nil {
+		if err := s.split(file); err != nil {
 			return nil, inFile(file.Name, err)
 		}
-		s.documents = append(s.documents, documents...)
 	}
-
-	grown := 0
+	aliases := aliasSizes{anchored: map[*yaml.Node]int{}}
 	for _, d := range s.documents {
-		err := d.read()
-		// Without a marker, the first document of a file would run on from the one before.
-		if err == nil && len(files) > 1 && !s.json && !strings.HasPrefix(d.text, documentMarker) {
-			d.text = documentMarker + d.eol + d.text
-			err = d.read()
-		}
-		if err != nil {
+		if err := d.read(&aliases); err != nil {
 			return nil, inFile(d.file, err)
 		}
-		if grown += len(d.value) - len(d.text); grown > maxAliased {
-			return nil, inFile(d.file, fmt.Errorf("the input up to line %d: %w", d.line, errTooAliased))
+		// Without a marker, the first document of a file would run on from the one before.
+		if len(files) > 1 && !s.json && !strings.HasPrefix(d.text, documentMarker) {
+			d.text = documentMarker + d.eol + d.text
+			// What is valid alone may be invalid after a marker, as a directive is.
+			if err := d.read(&aliases); err != nil {
+				return nil, inFile(d.file, err)
+			}
 		}
-		var header struct{ Kind string }
-		if json.Unmarshal(d.value, &header) == nil && isList(header.Kind) {
-			d.cutItems()
-		}
-		s.parsed = append(s.parsed, *d)
+		s.parsed = append(s.parsed, d)
 	}
 	return s, nil
 }
@@ -70,44 +74,28 @@ func inFile(name string, err error) error {
 	return fmt.Errorf("%s: %w", name, err)
 }
 
-// split returns the documents of file, still unread, and makes the stream end as file does.
-func (s *Stream) split(file File) ([]*document, error) {
-	text, err := Text(file.Data)
+// split adds the documents of file, still unread, and makes the stream end as file does.
+func (s *Stream) split(file File) error {
+	content, err := text.Decode(file.Data)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.eol = "\n"
-	if first := lineBreak.FindString(text); strings.HasPrefix(first, "\r") {
-		s.eol = first
-	}
-	if s.unterminated = !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\r"); s.unterminated {
-		text += s.eol
+	s.eol = cmp.Or(lineBreak.FindString(content), "\n")
+	s.unterminated = !strings.HasSuffix(content, "\n") && !strings.HasSuffix(content, "\r")
+	if s.unterminated {
+		content += s.eol
 	}
 
-	parts := splitJSON(text)
+	parts := splitJSON(content)
 	if parts == nil {
-		s.json, parts = false, splitYAML(text)
+		s.json, parts = false, splitYAML(content)
 	}
-	var documents []*document
 	line := 1
 	for _, part := range parts {
-		documents = append(documents, &document{text: part, eol: s.eol, file: file.Name, line: line})
+		s.documents = append(s.documents, &document{text: part, eol: s.eol, file: file.Name, line: line})
 		line += strings.Count(part, s.eol[len(s.eol)-1:])
 	}
-	return documents, nil
-}
-
-// read gives d the value of its text.
-func (d *document) read() (err error) {
-	if d.value, err = toJSON(d.text); err == nil {
-		return nil
-	} else if errors.Is(err, errTooAliased) {
-		return fmt.Errorf("the document at line %d: %w", d.line, err)
-	}
-	// Padded, so that the parser counts lines as the user's editor does.
-	padded := strings.Repeat("\n", d.line-1) + d.text
-	_, placed := toJSON(padded)
-	return strictyaml.Explain(padded, fmt.Errorf("the document at line %d is not valid YAML or JSON: %w", d.line, placed))
+	return nil
 }
 
 // splitJSON returns nil unless all of text is JSON objects.
@@ -143,4 +131,63 @@ func splitYAML(text string) []string {
 		}
 	}
 	return append(parts, text[start:])
+}
+
+// read gives d the value of its text.
+func (d *document) read(aliases *aliasSizes) error {
+	value, err := toJSON(d.text, aliases)
+	if err == nil {
+		d.original, d.value = value, rawJSON(value)
+		return nil
+	}
+	if errors.Is(err, errTooAliased) {
+		return fmt.Errorf("the input up to the document at line %d: %w", d.line, err)
+	}
+	// Padded, so that the parser counts lines as the user's editor does.
+	padded := strings.Repeat("\n", d.line-1) + d.text
+	_, err = toJSON(padded, aliases)
+	return text.ExplainYAML(padded, fmt.Errorf("the document at line %d is not valid YAML or JSON: %w", d.line, err))
+}
+
+// toJSON reads a document as kubectl does.
+func toJSON(document string, aliases *aliasSizes) (json.RawMessage, error) {
+	data := []byte(document)
+	if json.Valid(data) {
+		return bytes.TrimSpace(data), nil
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var root yaml.Node
+	if decoder.Decode(&root) == nil {
+		aliases.measure(&root)
+		if aliases.total > maxAliased {
+			return nil, errTooAliased
+		}
+		// YAMLToJSON stops after one value, and would hide whatever follows it.
+		if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+			return nil, cmp.Or(err, errors.New("a second document begins without a --- line"))
+		}
+	}
+	return kubeyaml.YAMLToJSON(data)
+}
+
+// aliasSizes adds up how many bytes the aliases of the input stand for.
+type aliasSizes struct {
+	anchored map[*yaml.Node]int
+	total    int
+}
+
+// measure returns the size of node with its aliases expanded. Sums are capped, so that they cannot overflow.
+func (a *aliasSizes) measure(node *yaml.Node) int {
+	if node.Kind == yaml.AliasNode {
+		a.total = min(a.total+a.anchored[node.Alias], maxAliased+1)
+		return a.anchored[node.Alias]
+	}
+	size := 1 + len(node.Value)
+	for _, child := range node.Content {
+		size = min(size+a.measure(child), maxAliased+1)
+	}
+	if node.Anchor != "" {
+		a.anchored[node] = size
+	}
+	return size
 }

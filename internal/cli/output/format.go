@@ -6,9 +6,9 @@ import (
 	"errors"
 	"io"
 
-	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -28,7 +28,8 @@ func (*Format) Type() string { return "json|yaml" }
 
 // Set checks the flag's value.
 func (f *Format) Set(value string) error {
-	if *f = Format(value); *f != JSON && *f != YAML && *f != "" {
+	*f = Format(value)
+	if *f != JSON && *f != YAML && *f != "" {
 		return errors.New("use json or yaml, or leave the flag out for a table")
 	}
 	return nil
@@ -47,9 +48,10 @@ func (f Format) Write(out io.Writer, value any, forPerson func(*Printer)) error 
 	}
 	encoded := text.SafeJSON(string(data)) + "\n"
 	if f == YAML {
-		if encoded, err = toYAML(string(data)); err != nil {
-			return err
-		}
+		encoded, err = toYAML(string(data))
+	}
+	if err != nil {
+		return err
 	}
 	_, err = io.WriteString(out, encoded)
 	return err
@@ -61,9 +63,7 @@ func toYAML(encoded string) (string, error) {
 	if err != nil || !bytes.ContainsFunc(converted, text.IsUnsafe) {
 		return string(converted), err
 	}
-	var node yaml.Node
-	if err := yaml.Unmarshal(converted, &node); err != nil {
-		return "", err
-	}
-	return SafeYAML(&node, true)
+	// kubectl's encoder would print those characters as they are.
+	converted, err = manifest.Marshal(json.RawMessage(encoded))
+	return string(converted), err
 }

@@ -1,3 +1,5 @@
+// Package output prints results the way kubectl does: tables, JSON or YAML, with colour and
+// progress only on a terminal. Control characters in whatever it prints are escaped.
 package output
 
 import (
@@ -10,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // Color is an ANSI colour code. The zero Color leaves text as it is.
@@ -62,25 +66,25 @@ func (p *Printer) Line(format string, args ...any) { p.Colored("", format, args.
 
 // Colored prints one line in a colour.
 func (p *Printer) Colored(color Color, format string, args ...any) {
-	p.write(p.paint(Plain(fmt.Sprintf(format, args...)), color))
+	p.write(p.paint(text.Plain(fmt.Sprintf(format, args...)), color))
 }
 
 // Table prints aligned columns. An empty cell reads <none>.
 func (p *Printer) Table(header []string, rows [][]Cell) {
 	rows = slices.Concat([][]Cell{Cells(header...)}, rows)
-	text := func(cell Cell) string { return Plain(cmp.Or(cell.Text, "<none>")) }
+	shown := func(cell Cell) string { return text.Plain(cmp.Or(cell.Text, "<none>")) }
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(text(cell)))
+			widths[i] = max(widths[i], utf8.RuneCountInString(shown(cell)))
 		}
 	}
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			line.WriteString(p.paint(text(cell), cell.Color))
+			line.WriteString(p.paint(shown(cell), cell.Color))
 			if i < len(row)-1 {
-				line.WriteString(strings.Repeat(" ", widths[i]-utf8.RuneCountInString(text(cell))+3))
+				line.WriteString(strings.Repeat(" ", widths[i]-utf8.RuneCountInString(shown(cell))+3))
 			}
 		}
 		p.write(line.String())

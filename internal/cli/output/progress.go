@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // progressWidth keeps the line from wrapping, after which it could not be erased.
@@ -19,19 +21,19 @@ type Progress struct {
 // NewProgress writes to out, which should be the standard error.
 func NewProgress(out io.Writer) *Progress { return &Progress{out: out, terminal: isTerminal(out)} }
 
-// Update replaces the passing line at the bottom. Off a terminal it prints nothing.
+// Update replaces the status line at the bottom. Off a terminal it prints nothing.
 func (p *Progress) Update(format string, args ...any) {
 	if p.terminal {
-		p.write(fmt.Sprintf("%.*s", progressWidth, Plain(fmt.Sprintf(format, args...))))
+		p.write(fmt.Sprintf("%.*s", progressWidth, text.Plain(fmt.Sprintf(format, args...))))
 	}
 }
 
 // Note prints a line that stays.
 func (p *Progress) Note(format string, args ...any) {
-	p.write(Plain(fmt.Sprintf(format, args...)) + "\n")
+	p.write(text.Plain(fmt.Sprintf(format, args...)) + "\n")
 }
 
-// Done erases the passing line.
+// Done erases the status line.
 func (p *Progress) Done() { p.Update("") }
 
 func (p *Progress) write(text string) {

@@ -1,25 +1,9 @@
 package output
 
-import (
-	"strconv"
-	"strings"
-	"unicode/utf8"
+import "replicaguard.io/replicaguard/internal/text"
 
-	"replicaguard.io/replicaguard/internal/text"
-)
+// Plain is text.Plain.
+func Plain(s string) string { return text.Plain(s) }
 
-// Plain writes out as escapes whatever could move the cursor, start a line or reorder text.
-func Plain(text string) string {
-	var plain strings.Builder
-	for _, r := range strings.ToValidUTF8(text, string(utf8.RuneError)) {
-		if strconv.IsPrint(r) {
-			plain.WriteRune(r)
-		} else {
-			plain.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return plain.String()
-}
-
-// Command joins words into a line that a POSIX shell reads back as the same words.
+// Command is text.Command.
 func Command(words ...string) string { return text.Command(words...) }

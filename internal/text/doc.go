@@ -1,2 +1,0 @@
-// Package text puts values into words, for the proxy and the commands alike.
-package text
