@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
-	"replicaguard.io/replicaguard/internal/serve/credentials"
+	"replicaguard.io/replicaguard/internal/server"
 )
 
 // newSidecarCommand holds a sidecar's probes, and the steps that a legacy one needs. The image has no shell for them.
@@ -21,7 +21,7 @@ func newSidecarCommand() *cobra.Command {
 }
 
 func newPrepareCommand() *cobra.Command {
-	var options credentials.Options
+	var options server.CredentialOptions
 	var listen string
 	cmd := &cobra.Command{
 		Use:   "prepare",
@@ -32,8 +32,7 @@ func newPrepareCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("this command runs in a pod that has a service-account token: %w", err)
 			}
-			_, err = credentials.Prepare(options, listen, upstream)
-			return err
+			return options.WriteFiles(listen, upstream)
 		},
 	}
 	options.AddFlags(cmd.Flags())
@@ -49,18 +48,10 @@ func newWaitCommand() *cobra.Command {
 		Short: "Exit once serve answers",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := wait.PollUntilContextTimeout(cmd.Context(), 100*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-				request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+admin+"/livez", nil)
-				if err != nil {
-					return false, err
-				}
-				if response, err := http.DefaultClient.Do(request); err == nil {
-					return response.StatusCode == http.StatusOK, response.Body.Close()
-				}
-				return false, nil
-			})
+			err := wait.PollUntilContextTimeout(cmd.Context(), 100*time.Millisecond, timeout, true, isLive(admin))
 			if err != nil {
-				return fmt.Errorf("serve did not answer at %q; the replicaguard container's log says why: %w", admin, err)
+				return fmt.Errorf("serve did not answer at %q; the replicaguard container's log says why: %w",
+					admin, err)
 			}
 			return nil
 		},
@@ -68,4 +59,17 @@ func newWaitCommand() *cobra.Command {
 	cmd.Flags().StringVar(&admin, "admin", "127.0.0.1:9644", "serve's admin `address`")
 	cmd.Flags().DurationVar(&timeout, "timeout", 2*time.Minute, "how long to wait")
 	return cmd
+}
+
+func isLive(admin string) wait.ConditionWithContextFunc {
+	return func(ctx context.Context) (bool, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+admin+"/livez", nil)
+		if err != nil {
+			return false, err
+		}
+		if response, err := http.DefaultClient.Do(request); err == nil {
+			return response.StatusCode == http.StatusOK, response.Body.Close()
+		}
+		return false, nil
+	}
 }

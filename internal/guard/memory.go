@@ -1,76 +1,50 @@
 package guard
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"replicaguard.io/replicaguard/internal/status"
 )
 
 const (
-	// SaveEvery is the longest that a running guard leaves its memory unsaved.
-	SaveEvery = 10 * time.Minute
-
-	memoryKey = "memory."
-	// memoryFormat changes only if an earlier release would misread a memory. New members need no new format.
-	memoryFormat = 1
-	// maxMemory and maxMemories leave room in the 1 MiB that a ConfigMap holds.
-	maxMemory   = 128 << 10
-	maxMemories = 768 << 10
-	// minRowSize is less than any row of a memory that a guard has encoded.
-	minRowSize = 48
-	// maxAge lets go of a workload that is no longer written, and may no longer exist.
-	maxAge = 30 * 24 * time.Hour
+	snapshotPrefix = "memory."
+	// snapshotFormat changes only if an earlier release would misread a snapshot. New fields need no new format.
+	snapshotFormat = 1
+	// These leave room in the 1 MiB that a ConfigMap holds.
+	maxSnapshotSize  = 128 << 10
+	maxSnapshotsSize = 768 << 10
+	// minSnapshotRow is less than the size of any row that a guard has encoded.
+	minSnapshotRow = 48
 )
 
-// Memory is what one process of a guard has saved.
-type Memory struct {
-	Format int `json:"format"`
-	// Address is the admin port's. No two processes on one host can have the same at once.
-	Address string `json:"address"`
-	// Ended says that the process saved this as it stopped.
-	Ended  bool          `json:"ended,omitempty"`
-	Status status.Status `json:"status"`
-}
+// Memory is status.Snapshot.
+type Memory = status.Snapshot
 
-// Process is the one that saved m.
-func (m Memory) Process() status.Process { return m.Status.Processes[0] }
+func snapshotKey(s status.Snapshot) string { return snapshotPrefix + s.Process().ID }
 
-// Key is where a record has m.
-func (m Memory) Key() string { return memoryKey + m.Process().ID }
-
-// Left returns the memory of a process that was gone by a given time. One that crashed saw more than it saved.
-func (m Memory) Left(goneBy time.Time) status.Status {
-	if !m.Ended {
-		m.Status.Unseen = slices.MinFunc([]time.Time{goneBy, m.Status.Now.Add(SaveEvery)}, time.Time.Compare)
-	}
-	return m.Status
-}
-
-// Memories returns those that this release can read.
-func (r *Record) Memories() (memories []Memory) {
+// Memories returns the snapshots that this release can read.
+func (r *Record) Memories() (snapshots []status.Snapshot) {
 	for _, key := range slices.Sorted(maps.Keys(r.Data)) {
-		var m Memory
-		if !strings.HasPrefix(key, memoryKey) || r.isCorrupt(key) || formatOf(r.Data[key]) != memoryFormat {
+		if !strings.HasPrefix(key, snapshotPrefix) || r.isCorrupt(key) || !hasSnapshotFormat(r.Data[key]) {
 			continue
 		}
-		if json.Unmarshal([]byte(r.Data[key]), &m) == nil && len(m.Status.Processes) > 0 && key == m.Key() {
-			m.Status.Record = r.Name
-			memories = append(memories, m)
+		var s status.Snapshot
+		if json.Unmarshal([]byte(r.Data[key]), &s) == nil && len(s.Status.Processes) > 0 && key == snapshotKey(s) {
+			s.Status.Record = r.Name
+			snapshots = append(snapshots, s)
 		}
 	}
-	return memories
+	return snapshots
 }
 
 // isCorrupt reports whether an entry is larger, or has more rows for its size, than any that a guard writes.
 // Decoded, a row of three bytes would take hundreds.
 func (r *Record) isCorrupt(key string) bool {
 	entry := r.Data[key]
-	if len(entry) > maxMemory {
+	if len(entry) > maxSnapshotSize {
 		return true
 	}
 	// A slice of empty structs counts rows, and takes no memory.
@@ -80,64 +54,32 @@ func (r *Record) isCorrupt(key string) bool {
 	_ = json.Unmarshal([]byte(entry), &outline) // A row of the wrong type is counted all the same.
 	s := outline.Status
 	rows := len(s.Operators) + len(s.Workloads) + len(s.Problems) + len(s.Processes) + len(s.Switches)
-	return rows*minRowSize > len(entry) && formatOf(entry) == memoryFormat
+	return rows*minSnapshotRow > len(entry) && hasSnapshotFormat(entry)
 }
 
-// formatOf is 0 for an entry that is no memory.
-func formatOf(entry string) int {
+func hasSnapshotFormat(entry string) bool {
 	var header struct{ Format int }
-	_ = json.Unmarshal([]byte(entry), &header)
-	return header.Format
+	return json.Unmarshal([]byte(entry), &header) == nil && header.Format == snapshotFormat
 }
 
-// Save returns the patch that stores m in place of the memories that it includes. It deletes corrupt entries.
-func (r *Record) Save(m Memory, included ...Memory) RecordPatch {
-	patch := RecordPatch{Data: map[string]*string{m.Key(): nil}}
+// Save returns the patch that stores s in place of the snapshots that it includes. It deletes corrupt entries.
+func (r *Record) Save(s status.Snapshot, included ...status.Snapshot) RecordPatch {
+	patch := RecordPatch{Data: map[string]*string{snapshotKey(s): nil}}
 	for _, old := range included {
-		patch.Data[old.Key()] = nil
+		patch.Data[snapshotKey(old)] = nil
 	}
-	processes, free := 1, maxMemories
+	processes, free := 1, maxSnapshotsSize
 	for key, value := range r.Data {
 		if r.isCorrupt(key) {
 			patch.Data[key] = nil
 		}
-		if _, goes := patch.Data[key]; !goes && strings.HasPrefix(key, memoryKey) {
+		if _, deleted := patch.Data[key]; !deleted && strings.HasPrefix(key, snapshotPrefix) {
 			processes, free = processes+1, free-len(value)
 		}
 	}
 	// One share stays free for the next process to start. The others shrink to theirs only at their next save.
-	patch.Data[m.Key()] = new(m.encode(max(0, min(maxMemory, maxMemories/(processes+1), free/2))))
+	limit := max(0, min(maxSnapshotSize, maxSnapshotsSize/(processes+1), free/2))
+	s.Format = snapshotFormat
+	patch.Data[snapshotKey(s)] = new(s.Encode(limit))
 	return patch
-}
-
-// encode drops the rows that matter least until the rest fits.
-func (m Memory) encode(limit int) string {
-	m.Format = memoryFormat
-	s := &m.Status
-	s.Operators = slices.SortedFunc(slices.Values(s.Operators), func(a, b status.Operator) int { return b.LastRequest.Compare(a.LastRequest) })
-	s.Workloads = slices.DeleteFunc(slices.Clone(s.Workloads), func(w status.Workload) bool { return s.Now.Sub(w.LastWrite) > maxAge })
-	rank := func(w status.Workload) int {
-		if w.InDoubt() {
-			return 0
-		}
-		return 1
-	}
-	slices.SortFunc(s.Workloads, func(a, b status.Workload) int { return cmp.Or(rank(a)-rank(b), b.LastWrite.Compare(a.LastWrite)) })
-	for {
-		text, _ := json.Marshal(m) // It holds only texts, numbers and times.
-		if len(text) <= limit || len(s.Workloads)+len(s.Operators) == 0 {
-			return string(text)
-		}
-		if len(s.Workloads) == 0 {
-			s.Operators = s.Operators[:len(s.Operators)*limit/len(text)]
-			continue
-		}
-		fit := len(s.Workloads) * limit / len(text)
-		for _, w := range s.Workloads[fit:] {
-			if i := slices.IndexFunc(s.Operators, func(o status.Operator) bool { return o.Caller == w.Caller }); i >= 0 && w.InDoubt() {
-				s.Operators[i].LastForgotten = s.Now
-			}
-		}
-		s.Forgotten, s.Workloads = s.Forgotten+int64(len(s.Workloads)-fit), s.Workloads[:fit]
-	}
 }

@@ -32,11 +32,11 @@ const RecordLabel = "replicaguard.io/record"
 const InstallingKey = "installing"
 
 const (
-	switchKey  = "mode"
-	removedKey = "removed."
+	overridePrefix = "mode"
+	removedPrefix  = "removed."
 )
 
-// Record is a ConfigMap that is one.
+// Record is the ConfigMap that holds what must outlive a guard's pod.
 type Record struct{ corev1.ConfigMap }
 
 // NewRecord returns an empty record, which goes when the workload with this UID does.
@@ -63,52 +63,52 @@ type RecordPatch struct {
 
 // Unfinished reports whether a first install was cut off, and its guard has never worked since.
 func (r *Record) Unfinished() bool {
-	return r.Data[InstallingKey] != "" && !slices.ContainsFunc(r.Memories(), func(m Memory) bool {
+	return r.Data[InstallingKey] != "" && !slices.ContainsFunc(r.Memories(), func(m status.Snapshot) bool {
 		return slices.ContainsFunc(m.Status.Processes, func(p status.Process) bool { return p.Answered > 0 })
 	})
 }
 
-// Switches returns those that have not ended at a time of the API server's.
+// Switches returns the mode overrides that have not ended. now is the API server's time.
 func (r *Record) Switches(now time.Time) (switches []policy.Switch) {
 	for _, key := range slices.Sorted(maps.Keys(r.Data)) {
-		if s, ok := r.switchAt(key); ok && s.Until.After(now) {
+		if s, ok := r.overrideAt(key); ok && s.Until.After(now) {
 			switches = append(switches, s)
 		}
 	}
 	return switches
 }
 
-func (r *Record) switchAt(key string) (s policy.Switch, ok bool) {
-	if !strings.HasPrefix(key, switchKey) || r.isCorrupt(key) {
+func (r *Record) overrideAt(key string) (s policy.Switch, ok bool) {
+	if !strings.HasPrefix(key, overridePrefix) || r.isCorrupt(key) {
 		return s, false
 	}
-	ok = json.Unmarshal([]byte(r.Data[key]), &s) == nil && key == keyOf(s) && slices.Contains(policy.Modes, s.Mode)
-	return s, ok
+	err := json.Unmarshal([]byte(r.Data[key]), &s)
+	return s, err == nil && key == overrideKey(s) && slices.Contains(policy.Modes, s.Mode)
 }
 
-func keyOf(s policy.Switch) string {
-	return strings.TrimSuffix(switchKey+"."+keyPart(s.Caller), ".")
+func overrideKey(s policy.Switch) string {
+	return strings.TrimSuffix(overridePrefix+"."+callerInKey(s.Caller), ".")
 }
 
-// Switch returns the patch that puts s in force. It drops the switches that have ended, and one for all callers drops every other.
+// Switch returns the patch that puts s in force. It drops the overrides that have ended,
+// and an override for all callers drops every other.
 func (r *Record) Switch(s policy.Switch, now time.Time) RecordPatch {
 	patch := RecordPatch{Data: map[string]*string{}}
 	for key := range r.Data {
-		if old, ok := r.switchAt(key); ok && (s.Caller == "" || !old.Until.After(now)) {
+		if old, ok := r.overrideAt(key); ok && (s.Caller == "" || !old.Until.After(now)) {
 			patch.Data[key] = nil
 		}
 	}
-	text, _ := json.Marshal(s) // It holds only texts and a time.
-	patch.Data[keyOf(s)] = new(string(text))
+	text, _ := json.Marshal(s) // It holds only strings and a time.
+	patch.Data[overrideKey(s)] = new(string(text))
 	return patch
 }
 
-// Resume returns the patch that ends a caller's switch, or with an empty caller every switch.
+// Resume returns the patch that ends a caller's override, or with an empty caller every override.
 func (r *Record) Resume(caller string) RecordPatch {
 	patch := RecordPatch{Data: map[string]*string{}}
 	for key := range r.Data {
-		s, isSwitch := r.switchAt(key)
-		if isSwitch && (caller == "" || s.Caller == caller) {
+		if s, ok := r.overrideAt(key); ok && (caller == "" || s.Caller == caller) {
 			patch.Data[key] = nil
 		}
 	}
@@ -117,14 +117,15 @@ func (r *Record) Resume(caller string) RecordPatch {
 
 // Removed returns when a caller was taken off a gateway on purpose, or the zero time.
 func (r *Record) Removed(caller string) time.Time {
-	removed, _ := time.Parse(time.RFC3339, r.Data[removedKey+keyPart(caller)])
+	removed, _ := time.Parse(time.RFC3339, r.Data[removedPrefix+callerInKey(caller)])
 	return removed
 }
 
-// MarkRemoved returns the patch that notes this.
+// MarkRemoved returns the patch that records such a removal.
 func MarkRemoved(caller string, now time.Time) RecordPatch {
-	return RecordPatch{Data: map[string]*string{removedKey + keyPart(caller): new(now.UTC().Format(time.RFC3339))}}
+	key := removedPrefix + callerInKey(caller)
+	return RecordPatch{Data: map[string]*string{key: new(now.UTC().Format(time.RFC3339))}}
 }
 
-// keyPart is unambiguous, since a namespace's name has no dot.
-func keyPart(caller string) string { return strings.Replace(caller, "/", ".", 1) }
+// callerInKey is unambiguous, since a namespace's name has no dot.
+func callerInKey(caller string) string { return strings.Replace(caller, "/", ".", 1) }

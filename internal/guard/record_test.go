@@ -31,8 +31,8 @@ func (r *Record) patch(p RecordPatch) {
 	}
 }
 
-func memoryOf(id string) Memory {
-	return Memory{Status: status.Status{Now: now, Processes: []status.Process{{ID: id}}}}
+func memoryOf(id string) status.Snapshot {
+	return status.Snapshot{Status: status.Status{Now: now, Processes: []status.Process{{ID: id}}}}
 }
 
 func TestAWorkloadIsNamedAsForKubectlAndFoundFromItsRecord(t *testing.T) {
@@ -93,8 +93,8 @@ func TestWhatCannotBeReadIsIgnoredAndKept(t *testing.T) {
 func TestACorruptEntryIsNotReadAndGoesAtTheNextSave(t *testing.T) {
 	const memory = `{"format":1,"address":%q,"status":{"processes":[{"id":"a"}],"workloads":[%s{}]}}`
 	for name, entry := range map[string]string{
-		"over the limit":         fmt.Sprintf(memory, strings.Repeat("x", maxMemory), ""),
-		"not JSON":               strings.Repeat("x", maxMemory+1),
+		"over the limit":         fmt.Sprintf(memory, strings.Repeat("x", maxSnapshotSize), ""),
+		"not JSON":               strings.Repeat("x", maxSnapshotSize+1),
 		"empty rows":             fmt.Sprintf(memory, "", strings.Repeat("{},", 1000)),
 		"rows of the wrong type": fmt.Sprintf(memory, "", strings.Repeat("0,", 1000)),
 	} {

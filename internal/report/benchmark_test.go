@@ -21,7 +21,7 @@ func BenchmarkDecided(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		d := w.decision(finding.Kept)
 		d.Caller, d.Object.Name = fmt.Sprint("ops/operator-", i%(2*maxOperators)), fmt.Sprint("web-", i)
-		w.Decided(d)
+		w.Report(d)
 	}
 	b.ReportMetric(heap()-before, "MiB-held")
 	runtime.KeepAlive(w)

@@ -1,22 +1,28 @@
 package report
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/recent"
+	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 const (
@@ -29,142 +35,139 @@ const (
 	lastFlushTimeout                   = 2 * time.Second
 )
 
-// event is one occurrence. Those with the same object, caller and reason share an Event.
-type event struct {
-	object          finding.Object
-	caller          string
-	reason, message string
-	warning         bool
-}
-
-type seriesKey struct {
+// eventKey is what the occurrences that share an Event have in common.
+type eventKey struct {
 	object         finding.Object
 	caller, reason string
+	warning        bool
 }
 
-// series is an Event as it should be, and how far the server has been told.
+// series is an Event as it should be. sent is the count that the server has.
 type series struct {
-	event
-	name        string
-	first, last time.Time
-	count, sent int32
-	pause       time.Duration
-	due         time.Time
+	eventKey
+	name, message string
+	first, last   time.Time
+	count, sent   int32
+	pause         time.Duration
+	due           time.Time
 }
 
-// events aggregates occurrences and writes them at a bounded rate. client-go's recorder drops what
-// exceeds its rate, so its count falls behind for good; here a count is only ever late.
-type events struct {
-	client *kube.Client
-	// result hears the outcome of each write.
-	result func(error)
-	wake   chan struct{}
+// eventQueue aggregates occurrences, which Run writes at a bounded rate. client-go's recorder drops
+// what exceeds its rate, so its count falls behind for good; here a count is only ever late.
+type eventQueue struct {
+	added chan struct{}
 
 	mu     sync.Mutex
-	series *recent.Map[seriesKey, series]
+	series *simplelru.LRU[eventKey, *series]
 }
 
-func newEvents(result func(error)) *events {
-	return &events{result: result, wake: make(chan struct{}, 1), series: recent.New[seriesKey, series](maxEventSeries)}
+func newEventQueue() *eventQueue {
+	table, _ := simplelru.NewLRU[eventKey, *series](status.MaxWorkloads, nil) // It fails only for a size below 1.
+	return &eventQueue{added: make(chan struct{}, 1), series: table}
 }
 
-func (e *events) add(occurred event, now time.Time) {
+func (q *eventQueue) add(key eventKey, message string) {
 	// Without a kind, kubectl could not show the Event with its object.
-	if occurred.object.Kind == "" {
+	if key.object.Kind == "" {
 		return
 	}
-	// A problem's message may have a command after it.
-	occurred.message = clip(occurred.message, 2*maxTextLength)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	s, _ := e.series.Touch(seriesKey{occurred.object, occurred.caller, occurred.reason})
-	if s.count == 0 {
-		s.name, s.first = eventName(occurred.object.Name), now
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := time.Now()
+	s, found := q.series.Get(key)
+	if !found {
+		prefix := strings.TrimRight(key.object.Name[:min(len(key.object.Name), 200)], ".-")
+		s = &series{eventKey: key, name: prefix + "." + component + "-" + rand.String(10), first: now}
+		q.series.Add(key, s)
 	}
 	if now.Sub(s.last) > longestEventPause {
 		s.pause = firstEventPause
 	}
-	s.event, s.last = occurred, now
+	// A problem's message may have a command after it.
+	s.message, s.last = text.Clip(message, 2*maxTextLength), now
 	s.count++
 	select {
-	case e.wake <- struct{}{}:
+	case q.added <- struct{}{}:
 	default:
 	}
 }
 
-func eventName(object string) string {
-	return strings.TrimRight(object[:min(len(object), 200)], ".-") + "." + component + "-" + rand.String(10)
-}
-
-func (e *events) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		next, found := e.next()
-		wait, wake := eventPace, e.wake
-		switch {
-		case !found:
-			wait = time.Hour
-		case time.Now().Before(next.due):
-			wait = time.Until(next.due)
-		default:
-			e.send(ctx, next)
-			wake = nil
-		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-			// A hot loop wakes this on every write, so look again no faster than the pace.
-			time.Sleep(eventPace / 10)
-		case <-time.After(wait):
+// next returns the series with unsent occurrences that is due first, or nil, and a copy to read without the lock.
+func (q *eventQueue) next() (next *series, copied series) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, s := range q.series.Values() {
+		if s.count != s.sent && (next == nil || s.due.Before(next.due)) {
+			next, copied = s, *s
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTimeout)
-	defer cancel()
-	for next, found := e.next(); found && e.send(ctx, next); next, found = e.next() {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(eventPace):
-		}
-	}
+	return next, copied
 }
 
-// next returns a copy of the series with news whose turn comes first.
-func (e *events) next() (next series, found bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, s := range e.series.All() {
-		if s.count != s.sent && (!found || s.due.Before(next.due)) {
-			next, found = *s, true
+// Run writes Events until ctx ends, and then for a moment more those that still wait.
+func (r *Reporter) Run(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		s, copied := r.events.next()
+		for ; s == nil; s, copied = r.events.next() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-r.events.added:
+			}
 		}
+		if !time.Now().Before(copied.due) {
+			r.sendEvent(ctx, s, copied)
+		}
+	}, eventPace)
+
+	flush := func(ctx context.Context) (done bool, _ error) {
+		s, copied := r.events.next()
+		return s == nil || !r.sendEvent(ctx, s, copied), nil
 	}
-	return next, found
+	_ = wait.PollUntilContextTimeout(context.WithoutCancel(ctx), eventPace, lastFlushTimeout, true, flush)
 }
 
-func (e *events) send(ctx context.Context, snapshot series) (ok bool) {
-	err := e.write(ctx, snapshot)
+// sendEvent reports false if the write should be tried again.
+func (r *Reporter) sendEvent(ctx context.Context, s *series, copied series) bool {
+	err := copied.write(ctx, r.options.Client)
 	// Trying again cannot help an Event that is invalid, or whose namespace is going or gone.
-	hopeless := apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-	if !hopeless && ctx.Err() == nil {
-		e.result(err)
+	permanent := apierrors.IsInvalid(err) || apierrors.IsNotFound(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+	if !permanent && ctx.Err() == nil {
+		r.reportEventResult(err)
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if s := e.series.Peek(seriesKey{snapshot.object, snapshot.caller, snapshot.reason}); s != nil && s.name == snapshot.name {
-		s.due, s.pause = time.Now().Add(s.pause), min(2*s.pause, longestEventPause)
-		if err == nil || hopeless {
-			s.sent = snapshot.count
-		}
+	r.events.mu.Lock()
+	defer r.events.mu.Unlock()
+	s.due, s.pause = time.Now().Add(s.pause), min(2*s.pause, longestEventPause)
+	if err == nil || permanent {
+		s.sent = copied.count
 	}
-	return err == nil || hopeless
+	return err == nil || permanent
 }
 
-func (e *events) write(ctx context.Context, s series) error {
+func (r *Reporter) reportEventResult(err error) {
+	if err == nil {
+		r.metrics.events.WithLabelValues("ok").Inc()
+		r.Report(finding.Resolved{Kind: finding.MissingRight, Subject: status.EventsSubject})
+		return
+	}
+	r.metrics.events.WithLabelValues("error").Inc()
+	if missing, ok := errors.AsType[*kube.MissingRightError](err); ok {
+		message := fmt.Sprintf("replicaguard may not %s, so kubectl describe will not show what it did; "+
+			"allow its account to create and patch events", missing.Right)
+		r.Report(finding.Problem{Kind: finding.MissingRight, Subject: status.EventsSubject, Message: message})
+	} else {
+		r.options.Log.Warn("could not record an Event", "error", err)
+	}
+}
+
+func (s series) write(ctx context.Context, client *kube.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
 	event := s.toEvent()
 	collection := kube.Resource("", "v1", "events").In(event.Namespace)
 	patch := func() error {
-		return e.client.Patch(ctx, collection.Named(s.name), struct {
+		return client.Patch(ctx, collection.Named(s.name), struct {
 			Count         int32       `json:"count"`
 			Message       string      `json:"message"`
 			LastTimestamp metav1.Time `json:"lastTimestamp"`
@@ -176,7 +179,7 @@ func (e *events) write(ctx context.Context, s series) error {
 			return err
 		}
 	}
-	err := e.client.Create(ctx, collection, event, nil)
+	err := client.Create(ctx, collection, event, nil)
 	if apierrors.IsAlreadyExists(err) {
 		return patch()
 	}
@@ -187,10 +190,10 @@ func (s series) toEvent() *corev1.Event {
 	host, _ := os.Hostname() // In a pod this is the pod's name. It is only a hint.
 	event := &corev1.Event{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.object.Namespace, Name: s.name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(s.object.Namespace, metav1.NamespaceDefault), Name: s.name},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: schema.GroupVersion{Group: s.object.Group, Version: s.object.Version}.String(), Kind: s.object.Kind,
-			Namespace: s.object.Namespace, Name: s.object.Name, UID: types.UID(s.object.UID),
+			APIVersion: schema.GroupVersion{Group: s.object.Group, Version: s.object.Version}.String(),
+			Kind:       s.object.Kind, Namespace: s.object.Namespace, Name: s.object.Name, UID: types.UID(s.object.UID),
 		},
 		Type: corev1.EventTypeNormal, Reason: s.reason, Message: s.message,
 		Count: s.count, FirstTimestamp: metav1.NewTime(s.first), LastTimestamp: metav1.NewTime(s.last),
@@ -199,9 +202,6 @@ func (s series) toEvent() *corev1.Event {
 	}
 	if s.warning {
 		event.Type = corev1.EventTypeWarning
-	}
-	if event.Namespace == "" {
-		event.Namespace = metav1.NamespaceDefault
 	}
 	return event
 }

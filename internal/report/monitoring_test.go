@@ -1,10 +1,7 @@
 package report
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -23,7 +20,7 @@ import (
 	"replicaguard.io/replicaguard/internal/finding"
 )
 
-const monitoring = "../../../deploy/monitoring"
+const monitoring = "../../deploy/monitoring"
 
 var metricName = regexp.MustCompile(`\b(?:replicaguard|process|go)_[a-z_]+`)
 
@@ -37,15 +34,13 @@ func read(t *testing.T, path ...string) string {
 // scraped returns the name of each series, after everything that can happen has happened once.
 func scraped(t *testing.T) []string {
 	t.Helper()
-	r := New(Options{Log: slog.New(slog.DiscardHandler), DroppedLines: func() int64 { return 0 }, Certificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return &tls.Certificate{Leaf: &x509.Certificate{}}, nil
-	}})
-	r.SetRecord("shop-replicaguard-record")
-	r.Raise(finding.Problem{Kind: finding.Stuck, Caller: new(caller)})
-	r.Answered(finding.Answer{Caller: caller, Routed: true, Guarded: true})
-	r.Decided(finding.Decision{Caller: caller, Outcome: finding.Kept})
+	r := newWorld()
+	r.options.Tracker.SetRecord("shop-replicaguard-record")
+	r.Report(finding.Problem{Kind: finding.Stuck, Caller: new(caller)})
+	r.Report(finding.Answer{Caller: caller, Routed: true, Guarded: true})
+	r.Report(finding.Decision{Caller: caller, Outcome: finding.Kept})
 	r.Report(finding.ViewChanged{Shown: finding.Shown{Caller: caller}, Started: true, Reason: finding.ScaleWrite})
-	r.WroteBack(finding.Decision{Caller: caller}, "Shop/shop")
+	r.Report(finding.WroteBack{Kept: finding.Decision{Caller: caller}, Owner: "Shop/shop"})
 	response := httptest.NewRecorder()
 	r.Metrics().ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	names := map[string]bool{}
@@ -58,7 +53,7 @@ func scraped(t *testing.T) []string {
 }
 
 func TestAlertsDashboardAndDocsNameOnlyMetricsThatExist(t *testing.T) {
-	existing, docs := scraped(t), read(t, "../../../docs/monitoring.md")
+	existing, docs := scraped(t), read(t, "../../docs/monitoring.md")
 	for _, text := range []string{read(t, monitoring, "alerts.yaml"), read(t, monitoring, "dashboard.json"), docs} {
 		named := metricName.FindAllString(text, -1)
 		assert.NotEmpty(t, named)

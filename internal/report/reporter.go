@@ -1,39 +1,40 @@
+// Package report turns the proxy's findings into the log, Prometheus metrics, Events and /status.
+//
+// All four are made from the same finding, so they agree. Nothing here blocks a request, and every table has a limit.
 package report
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"slices"
-	"sync"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
-// Options are what a Reporter needs from the server around it. Only Log is required.
+const maxTextLength = 1000
+
+// Options are what a Reporter needs from the server around it. All are required.
 type Options struct {
-	Log *slog.Logger
+	Log     *slog.Logger
+	Tracker *status.Tracker
 	// Client has the proxy's own identity, and records the Events.
 	Client  *kube.Client
 	Version string
-	// Policy returns the policy in force, so that /status can name a routed account that never calls.
-	Policy func() *policy.Policy
-	// Ready says whether the autoscalers are known.
-	Ready func() bool
-	// AutoscalerOf says what has become of a workload that only an earlier process saw.
-	AutoscalerOf func(finding.Object) (finding.Autoscaler, bool)
-	// Shown lists the workloads of which a caller is shown its own count.
-	Shown func() []finding.Shown
+	Policy  func() *policy.Policy
 	// Command returns the command that gives a caller's route a setting.
 	Command func(setting string) string
-	// Certificate returns the serving certificate, whose expiry is a metric.
-	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// CertificateExpiry is that of the serving certificate.
+	CertificateExpiry func() time.Time
 	// DroppedLines counts the lines that the log could not take.
 	DroppedLines func() int64
 }
@@ -41,206 +42,172 @@ type Options struct {
 // Reporter is the finding.Reporter of a running proxy.
 type Reporter struct {
 	options Options
-	now     func() time.Time
 	metrics *metrics
-	events  *events
-
-	changed chan struct{}
-
-	mu       sync.Mutex
-	ledger   *ledger
-	problems problems
-	// operatorImage is this process's own. The ledger may have another's.
-	operatorImage string
-	// switches were in force at the last change of the policy.
-	switches []policy.Switch
+	events  *eventQueue
 }
 
-var _ finding.Reporter = (*Reporter)(nil)
-
-// New makes a Reporter whose memory begins now. It starts nothing.
+// New starts nothing: Run writes the Events.
 func New(options Options) *Reporter {
-	if options.Policy == nil {
-		options.Policy = func() *policy.Policy { return &policy.Policy{} }
-	}
-	if options.Ready == nil {
-		options.Ready = func() bool { return true }
-	}
-	if options.Shown == nil {
-		options.Shown = func() []finding.Shown { return nil }
-	}
-	if options.Command == nil {
-		options.Command = func(string) string { return "replicaguard install" }
-	}
-	r := &Reporter{options: options, now: time.Now, problems: newProblems(), changed: make(chan struct{}, 1)}
-	r.ledger = newLedger(time.Now(), r.watches, r.noteChange)
-	r.metrics = newMetrics(options, r.activeProblems, r.record)
-	r.events = newEvents(r.eventSent)
-	r.events.client = options.Client
-	return r
-}
-
-// Run records Events until ctx ends, and then for a moment more those that still wait.
-func (r *Reporter) Run(ctx context.Context) {
-	if r.events.client != nil {
-		r.events.run(ctx)
-	}
-}
-
-func callerName(caller string) string { return cmp.Or(caller, status.OtherCaller) }
-
-// callerOf undoes callerName.
-func callerOf(name string) string {
-	if name == status.OtherCaller {
-		return ""
-	}
-	return name
+	return &Reporter{options: options, metrics: newMetrics(options), events: newEventQueue()}
 }
 
 // Report gives a finding to the log, the metrics, Events and /status.
 func (r *Reporter) Report(f finding.Finding) {
 	switch f := f.(type) {
 	case finding.Answer:
-		r.Answered(f)
+		r.metrics.countRequest(f)
 	case finding.Decision:
-		r.Decided(f)
+		r.reportWrite(f)
 	case finding.WroteBack:
-		r.WroteBack(f.Kept, f.Owner)
+		r.reportWriteBack(f.Kept, f.Owner)
 	case finding.Released:
-		r.Released(f.Workload, f.By)
-	case finding.Annotated:
-		r.annotated(f)
+		r.reportRelease(f)
 	case finding.ViewChanged:
-		r.viewChanged(f)
+		r.reportViewChange(f)
 	case finding.Problem:
-		r.Raise(f)
+		r.reportProblem(f)
 	case finding.Resolved:
-		r.Clear(f.Kind, f.Subject)
+		r.reportResolved(f)
 	}
+	r.options.Tracker.Observe(f)
 }
 
-func (r *Reporter) annotated(f finding.Annotated) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for w := range r.ledger.rowsOf(f.Workload) {
-		w.annotation = f.Mode
-	}
+func resourceOf(object finding.Object) string {
+	return schema.GroupResource{Group: object.Group, Resource: object.Resource}.String()
 }
 
-// Answered counts a request.
-func (r *Reporter) Answered(answer finding.Answer) {
-	r.metrics.answered(answer)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.ledger.answered(answer, r.now())
+// log writes a line about what a caller did to an object.
+func (r *Reporter) log(level slog.Level, message, caller string, object finding.Object, more ...any) {
+	attrs := []any{"caller", caller, "namespace", object.Namespace, "resource", resourceOf(object), "name", object.Name}
+	r.options.Log.Log(context.Background(), level, message, append(attrs, more...)...)
 }
 
-// Decided reports a write. A dry run changes nothing, so it is only logged.
-func (r *Reporter) Decided(d finding.Decision) {
-	logDecision(r.options.Log, d)
+// reportWrite only logs a dry run, since that changes nothing.
+func (r *Reporter) reportWrite(d finding.Decision) {
+	r.logWrite(d)
 	if d.DryRun {
 		return
 	}
-	r.metrics.decided(d)
+	r.metrics.countWrite(d)
 	if d.Corrected() {
-		r.events.add(correctionEvent(d), r.now())
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.ledger.decided(d, r.now())
-}
-
-// WroteBack reports that a kept count was copied into the workload's owner.
-func (r *Reporter) WroteBack(d finding.Decision, owner string) {
-	r.options.Log.Info("wrote the count back", "caller", d.Caller, "namespace", d.Object.Namespace,
-		"resource", resourceOf(d.Object), "name", d.Object.Name, "owner", owner, "kept", d.Live)
-	r.metrics.writeBacks.WithLabelValues(r.metrics.callerLabel(d.Caller)).Inc()
-	r.events.add(event{
-		object: d.Object, caller: d.Caller, reason: "ReplicasWrittenBack",
-		message: fmt.Sprintf("Copied the replica count of %d that %s set into %s", d.Live, d.Autoscaler, owner),
-	}, r.now())
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if workload := r.ledger.workloads.Peek(keyOf(d)); workload != nil {
-		workload.wroteBack(d.Live, r.now())
-		r.noteChange()
+		reason, message := describeCorrection(d)
+		r.events.add(eventKey{d.Object, d.Caller, reason, d.Audit}, message)
 	}
 }
 
-// Released warns if the workload's autoscaler has gone while an operator's last count was overridden.
-func (r *Reporter) Released(workload finding.Object, by finding.Autoscaler) {
-	r.mu.Lock()
-	overridden := r.ledger.released(workload)
-	r.mu.Unlock()
-	for _, w := range overridden {
-		message := fmt.Sprintf("%s no longer scales this workload. The last write of %s %s, which was overridden and is not replayed: "+
-			"spec.replicas stays as it is until its next write", by, w.Caller, describeAsked(finding.Asked{Value: w.Trace.Asked, Stated: w.Trace.Stated}))
-		r.options.Log.Warn("autoscaler gone after an overridden write", "caller", w.Caller, "namespace", w.Namespace,
-			"resource", resourceOf(w.object()), "name", w.Name, "autoscaler", by.String(), "message", message)
-		r.events.add(event{object: w.object(), caller: w.Caller, reason: "AutoscalerGone", message: message, warning: true}, r.now())
+// logWrite logs a correction at level info, and most other writes at debug.
+func (r *Reporter) logWrite(d finding.Decision) {
+	level, message := slog.LevelInfo, "corrected write"
+	switch {
+	case d.Corrected() && d.Audit:
+		message = "would have corrected write"
+	case d.Corrected():
+	case d.Outcome == finding.ToZero || d.Outcome == finding.FromZero:
+		message = "zero rule passed write"
+	default:
+		level, message = slog.LevelDebug, "write needed no correction"
 	}
-}
-
-// Raise records a problem. It is logged when it is new, and then at most every few minutes.
-func (r *Reporter) Raise(problem finding.Problem) {
-	problem.Subject, problem.Message = clip(problem.Subject, maxTextLength), clip(problem.Message, maxTextLength)
-	if problem.Setting != "" {
-		problem.Message += ". To set " + problem.Setting + " on its route, run: " + r.options.Command(problem.Setting)
+	if !r.options.Log.Enabled(context.Background(), level) {
+		return
 	}
-	r.metrics.problems.WithLabelValues(string(problem.Kind)).Inc()
-	r.mu.Lock()
-	news := r.problems.raise(problem, r.now())
-	if news {
-		r.ledger.clockAll(r.now())
-	}
-	r.mu.Unlock()
-	if news {
-		r.options.Log.Warn("problem", "kind", problem.Kind, "subject", problem.Subject, "message", problem.Message)
-	}
-	if problem.Object.Name != "" {
-		r.events.add(problemEvent(problem), r.now())
-	}
-}
-
-// Clear forgets a problem.
-func (r *Reporter) Clear(kind finding.ProblemKind, subject string) {
-	if len(subject) > maxTextLength {
-		subject = clip(subject, maxTextLength)
-	}
-	r.mu.Lock()
-	cleared := r.problems.remove(problemKey{kind, subject})
-	if cleared {
-		r.ledger.clockAll(r.now())
-	}
-	r.mu.Unlock()
-	if cleared {
-		r.options.Log.Info("problem gone", "kind", kind, "subject", subject)
-	}
-}
-
-func (r *Reporter) activeProblems() []problem {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.problems.active(r.now())
-}
-
-// PolicyChanged stops the clock for a caller whose writes now pass unseen, and starts it again afterwards.
-func (r *Reporter) PolicyChanged() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if slices.ContainsFunc(r.switches, func(s policy.Switch) bool { return s.Mode == policy.Pass }) {
-		r.ledger.loseTrack(r.now())
-	}
-	r.switches = r.options.Policy().Switches
-	r.ledger.clockAll(r.now())
-}
-
-// watches is called with the lock held.
-func (r *Reporter) watches(caller string) bool {
-	for _, p := range r.problems.lasting.All() {
-		if p.Blinds(caller) {
-			return false
+	attrs := []any{"write", d.Write}
+	add := func(applies bool, more ...any) {
+		if applies {
+			attrs = append(attrs, more...)
 		}
 	}
-	return r.options.Policy().ModeOf(callerOf(caller)) != policy.Pass
+	add(d.Scale, "subresource", "scale")
+	add(d.DryRun, "dryRun", true)
+	add(d.Outcome != "", "autoscaler", d.Autoscaler.String(), "outcome", string(d.Outcome))
+	add(d.Asked.Stated, "asked", d.Asked.Value)
+	add(d.Outcome.Holds(), "kept", d.Live)
+	add(len(d.Rivals) > 0, "otherAutoscalers", d.Rivals)
+	add(len(d.KeptFields) > 0, "keptFields", d.KeptFields, "keptFor", d.KeptFor)
+	add(len(d.CopiedAnnotations) > 0, "copiedAnnotations", d.CopiedAnnotations)
+	r.log(level, message, d.Caller, d.Object, attrs...)
+}
+
+// describeCorrection explains, to someone who runs kubectl describe, why a write was not stored as it was sent.
+func describeCorrection(d finding.Decision) (reason, message string) {
+	reason, message = "Kept", "Kept"
+	if d.Audit {
+		reason, message = "WouldHaveKept", "Audit mode: would have kept"
+	}
+	caller := cmp.Or(d.Caller, "a caller that is no service account")
+	fields := strings.Trim(d.DescribeKept()+", "+strings.Join(d.CopiedAnnotations, ", "), ", ")
+	if d.Outcome != finding.Kept {
+		message += fmt.Sprintf(" what a write by %s lacked or would have changed: %s", caller, fields)
+		return reason + "Fields", message
+	}
+	message += fmt.Sprintf(" spec.replicas at %d for %s; %s %s", d.Live, d.Autoscaler, caller, describeAsked(d.Asked))
+	if fields != "" {
+		message += " and lacked " + fields
+	}
+	return reason + "Replicas", message
+}
+
+func describeAsked(asked finding.Asked) string {
+	if !asked.Stated {
+		return "left spec.replicas out"
+	}
+	return fmt.Sprintf("asked for %d", asked.Value)
+}
+
+func (r *Reporter) reportWriteBack(d finding.Decision, owner string) {
+	r.log(slog.LevelInfo, "wrote the count back", d.Caller, d.Object, "owner", owner, "kept", d.Live)
+	r.metrics.writeBacks.WithLabelValues(r.metrics.callerLabel(d.Caller)).Inc()
+	r.events.add(eventKey{object: d.Object, caller: d.Caller, reason: "ReplicasWrittenBack"},
+		fmt.Sprintf("Copied the replica count of %d that %s set into %s", d.Live, d.Autoscaler, owner))
+}
+
+// reportRelease warns if the workload's autoscaler has gone while an operator's last count was overridden.
+func (r *Reporter) reportRelease(f finding.Released) {
+	for _, d := range r.options.Tracker.Release(f.Workload) {
+		message := fmt.Sprintf("%s no longer scales this workload. The last write of %s %s, which was overridden and "+
+			"is not replayed: spec.replicas stays as it is until its next write", f.By, d.Caller, describeAsked(d.Asked))
+		r.log(slog.LevelWarn, "autoscaler gone after an overridden write", d.Caller, d.Object,
+			"autoscaler", f.By.String(), "message", message)
+		r.events.add(eventKey{object: d.Object, caller: d.Caller, reason: "AutoscalerGone", warning: true}, message)
+	}
+}
+
+func (r *Reporter) reportViewChange(f finding.ViewChanged) {
+	change, reason, shown := "stopped", "ViewStopped", "is shown the live spec.replicas again"
+	if f.Started {
+		change, reason, shown = "started", "ViewStarted", fmt.Sprint("is now shown its own spec.replicas of ", f.Count)
+	}
+	r.log(slog.LevelInfo, "view "+change, f.Caller, f.Object, "shown", f.Count, "reason", f.Reason)
+	r.metrics.viewChanges.WithLabelValues(r.metrics.callerLabel(f.Caller), change, string(f.Reason)).Inc()
+	r.events.add(eventKey{object: f.Object, caller: f.Caller, reason: reason},
+		fmt.Sprintf("%s %s, since %s", rule.Who(f.Caller), shown, f.Reason.Describe()))
+}
+
+func (r *Reporter) reportProblem(p finding.Problem) {
+	p.Subject, p.Message = text.Clip(p.Subject, maxTextLength), text.Clip(p.Message, maxTextLength)
+	if p.Setting != "" {
+		p.Message += ". To set " + p.Setting + " on its route, run: " + r.options.Command(p.Setting)
+	}
+	r.metrics.problems.WithLabelValues(string(p.Kind)).Inc()
+	if r.options.Tracker.AddProblem(p) {
+		r.options.Log.Warn("problem", "kind", p.Kind, "subject", p.Subject, "message", p.Message)
+	}
+	if p.Object.Name == "" {
+		return
+	}
+	// write-refused becomes WriteRefused.
+	var reason strings.Builder
+	for word := range strings.SplitSeq(string(p.Kind), "-") {
+		reason.WriteString(strings.ToUpper(word[:1]) + word[1:])
+	}
+	r.events.add(eventKey{object: p.Object, reason: reason.String(), warning: true}, p.Message)
+}
+
+func (r *Reporter) reportResolved(f finding.Resolved) {
+	// This runs on most writes, and Clip would copy even a short subject.
+	if len(f.Subject) > maxTextLength {
+		f.Subject = text.Clip(f.Subject, maxTextLength)
+	}
+	if r.options.Tracker.RemoveProblem(f.Kind, f.Subject) {
+		r.options.Log.Info("problem gone", "kind", f.Kind, "subject", f.Subject)
+	}
 }

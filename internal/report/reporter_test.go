@@ -22,20 +22,20 @@ func TestMemoryIsBoundedWhateverTheNumberOfWorkloadsAndCallers(t *testing.T) {
 		d := w.decision(finding.Kept)
 		d.Caller, d.Object.Name = fmt.Sprint("ops/operator-", i), fmt.Sprint("web-", i)
 		d.KeptFields = strings.Split(strings.Repeat(strings.Repeat("x", 2*maxFieldLength)+" ", 2*maxFields), " ")
-		w.Answered(finding.Answer{Caller: d.Caller, Routed: true, Verb: "update", Code: 200})
-		w.Answered(finding.Answer{Caller: fmt.Sprint("ops/other-", i), Verb: "get", Code: 200})
-		w.Decided(d)
-		w.Raise(finding.Problem{Kind: finding.RuleFailed, Subject: d.Object.Name, Message: strings.Repeat("é", maxTextLength)})
+		w.Report(finding.Answer{Caller: d.Caller, Routed: true, Verb: "update", Code: 200})
+		w.Report(finding.Answer{Caller: fmt.Sprint("ops/other-", i), Verb: "get", Code: 200})
+		w.Report(d)
+		w.Report(finding.Problem{Kind: finding.RuleFailed, Subject: d.Object.Name, Message: strings.Repeat("é", maxTextLength)})
 	}
 
-	s := w.snapshot(period)
+	s := w.options.Tracker.Status(time.Hour)
 	assert.Len(t, s.Workloads, maxWorkloads)
 	assert.EqualValues(t, maxWorkloads, s.Forgotten)
 	assert.Len(t, s.Workloads[0].Fields, maxFields)
 	assert.Len(t, s.Operators, maxOperators+maxUnroutedCallers)
 	assert.Len(t, s.Problems, maxProblems)
 	assert.LessOrEqual(t, len(s.Problems[0].Message), maxTextLength+len("..."))
-	assert.Equal(t, maxEventSeries, w.events.series.Len())
+	assert.Equal(t, maxWorkloads, w.events.series.Len())
 	assert.Equal(t, maxCallerLabels+1, testutil.CollectAndCount(w.metrics.routed))
 	assert.EqualValues(t, 2*maxWorkloads-(maxCallerLabels-1), testutil.ToFloat64(w.metrics.corrections.WithLabelValues(overflowCaller, "enforce")))
 }
@@ -44,7 +44,7 @@ func TestStatusAnswersOnlyLoopbackAndMetricsNameNoWorkload(t *testing.T) {
 	w := newWorld()
 	w.name = "secret-project"
 	w.put(3)
-	w.Raise(finding.Problem{Kind: finding.WriteRefused, Subject: w.name, Message: w.name})
+	w.Report(finding.Problem{Kind: finding.WriteRefused, Subject: w.name, Message: w.name})
 	get := func(handler http.Handler, peer, target string) *httptest.ResponseRecorder {
 		request, response := httptest.NewRequestWithContext(t.Context(), http.MethodGet, target, nil), httptest.NewRecorder()
 		request.RemoteAddr = peer
@@ -54,12 +54,12 @@ func TestStatusAnswersOnlyLoopbackAndMetricsNameNoWorkload(t *testing.T) {
 	}
 
 	for peer, want := range map[string]int{"127.0.0.1:1": 200, "[::1]:1": 200, "[::ffff:127.0.0.1]:1": 200, "192.0.2.1:1": 403, "": 403} {
-		response := get(w.Status(), peer, "/status")
+		response := get(http.HandlerFunc(w.ServeStatus), peer, "/status")
 		assert.Equal(t, want, response.Code, peer)
 		assert.Equal(t, want == 200, strings.Contains(response.Body.String(), w.name), peer)
 	}
-	assert.Contains(t, get(w.Status(), "127.0.0.1:1", "/status?period=90m").Body.String(), `"period":"1h30m0s"`)
-	assert.Equal(t, 400, get(w.Status(), "127.0.0.1:1", "/status?period=-1s").Code)
+	assert.Contains(t, get(http.HandlerFunc(w.ServeStatus), "127.0.0.1:1", "/status?period=90m").Body.String(), `"period":"1h30m0s"`)
+	assert.Equal(t, 400, get(http.HandlerFunc(w.ServeStatus), "127.0.0.1:1", "/status?period=-1s").Code)
 
 	metrics := get(w.Metrics(), "192.0.2.1:1", "/metrics").Body.String()
 	assert.Contains(t, metrics, `replicaguard_corrections_total{caller="ops/operator",mode="enforce"} 1`)
@@ -76,18 +76,18 @@ func TestAProblemIsLoggedOnceAndEndsWhenClearedOrStale(t *testing.T) {
 	w.options.Log = slog.New(slog.NewTextHandler(&log, nil))
 	watch := finding.Problem{Kind: finding.BrokenWatch, Subject: "hpas"}
 	for range 3 {
-		w.Raise(watch)
+		w.Report(watch)
 	}
-	w.Raise(finding.Problem{Kind: finding.WriteRefused, Subject: "web", Object: w.decision("").Object})
+	w.Report(finding.Problem{Kind: finding.WriteRefused, Subject: "web", Object: w.decision("").Object})
 	assert.Equal(t, 1, strings.Count(log.String(), "broken-watch"))
-	assert.Len(t, w.activeProblems(), 2)
+	assert.Len(t, w.options.Tracker.Problems(), 2)
 
 	w.wait(finding.WriteRefused.Lasts() + time.Second)
-	require.Len(t, w.activeProblems(), 1)
-	assert.EqualValues(t, 3, w.activeProblems()[0].Count)
+	require.Len(t, w.options.Tracker.Problems(), 1)
+	assert.EqualValues(t, 3, w.options.Tracker.Problems()[0].Count)
 
-	w.Clear(watch.Kind, watch.Subject)
-	assert.Empty(t, w.activeProblems())
+	w.Report(finding.Resolved{Kind: watch.Kind, Subject: watch.Subject})
+	assert.Empty(t, w.options.Tracker.Problems())
 }
 
 func TestAnAutoscalerThatGoesAfterAnOverriddenWriteIsWarnedOfOnce(t *testing.T) {
@@ -96,10 +96,10 @@ func TestAnAutoscalerThatGoesAfterAnOverriddenWriteIsWarnedOfOnce(t *testing.T) 
 		w.scale(5)
 		story(w)
 		for range 2 {
-			w.Released(w.decision("").Object, w.autoscaler)
+			w.Report(finding.Released{Workload: w.decision("").Object, By: w.autoscaler})
 		}
-		for key, series := range w.events.series.All() {
-			if key.reason == "AutoscalerGone" && series.warning {
+		for _, series := range w.events.series.Values() {
+			if series.reason == "AutoscalerGone" && series.warning {
 				count += series.count
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"replicaguard.io/replicaguard/internal/text"
 )
 
-// deployment is how this guard was set up, as far as that bears on the command that changes a setting.
+// deployment is how this guard was set up, as far as that affects the command that changes a setting.
 type deployment struct {
 	options Options
 	// workload is zero without a record.

@@ -9,29 +9,27 @@ import (
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/report"
 )
 
 // livePolicy is the policy in force: the file's routes, after them the one that --service-account
-// stands for, and the switches of the record.
+// stands for, and the mode overrides from the record.
 type livePolicy struct {
 	atomic.Pointer[policy.Policy]
 	options Options
-	// writing keeps the file's routes and the record's switches from overwriting each other.
+	// writing keeps the file's routes and the record's overrides from overwriting each other.
 	writing sync.Mutex
 }
 
-func loadPolicy(options Options) (*livePolicy, error) {
-	loaded := &policy.Policy{}
-	if options.PolicyFile != "" {
-		var err error
-		if loaded, err = policy.Load(options.PolicyFile); err != nil {
-			return nil, err
-		}
+func (p *livePolicy) load() error {
+	if p.options.PolicyFile == "" {
+		p.set(&policy.Policy{})
+		return nil
 	}
-	p := &livePolicy{options: options}
-	p.set(loaded)
-	return p, nil
+	loaded, err := policy.Load(p.options.PolicyFile)
+	if err == nil {
+		p.set(loaded)
+	}
+	return err
 }
 
 func (p *livePolicy) set(loaded *policy.Policy) (changed bool) {
@@ -53,28 +51,30 @@ func (p *livePolicy) set(loaded *policy.Policy) (changed bool) {
 	return true
 }
 
-func (p *livePolicy) setSwitches(switches []policy.Switch) {
+func (p *livePolicy) setOverrides(overrides []policy.Switch) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
-	switched := *p.Load()
-	switched.Switches = switches
-	p.Store(&switched)
+	updated := *p.Load()
+	updated.Switches = overrides
+	p.Store(&updated)
 }
 
-func (p *livePolicy) follow(ctx context.Context, log *slog.Logger, reporter *report.Reporter) {
-	file := p.options.PolicyFile
+// followPolicy reloads the policy file until ctx ends.
+func (s *server) followPolicy(ctx context.Context) {
+	file := s.options.PolicyFile
 	if file == "" {
 		return
 	}
 	policy.Follow(ctx, file, func(loaded *policy.Policy, err error) {
 		if err != nil {
-			reporter.Report(finding.Problem{Kind: finding.BadPolicy, Subject: file, Message: "the last good policy stays in force: " + err.Error()})
+			message := "the last good policy stays in force: " + err.Error()
+			s.reporter.Report(finding.Problem{Kind: finding.BadPolicy, Subject: file, Message: message})
 			return
 		}
-		if p.set(loaded) {
-			reporter.PolicyChanged()
-			log.Info("policy reloaded", "file", file, "routes", len(loaded.Routes))
+		if s.policy.set(loaded) {
+			s.tracker.PolicyChanged()
+			slog.Info("policy reloaded", "file", file, "routes", len(loaded.Routes))
 		}
-		reporter.Report(finding.Resolved{Kind: finding.BadPolicy, Subject: file})
+		s.reporter.Report(finding.Resolved{Kind: finding.BadPolicy, Subject: file})
 	})
 }

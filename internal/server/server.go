@@ -1,3 +1,4 @@
+// Package server runs the proxy as a process: its flags, credentials, listeners, policy file, record and shutdown.
 package server
 
 import (
@@ -9,7 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -19,11 +19,12 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/gorilla/mux"
+	"k8s.io/apiserver/pkg/server/healthz"
+
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/report"
-	"replicaguard.io/replicaguard/internal/serve/credentials"
-	"replicaguard.io/replicaguard/internal/serve/keeper"
+	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/version"
 	"replicaguard.io/replicaguard/pkg/proxy"
 )
@@ -48,32 +49,33 @@ const (
 
 // server is all that runs in one serve process.
 type server struct {
-	log         *slog.Logger
-	logWriter   *logWriter
+	options     Options
+	log         *logWriter
 	policy      *livePolicy
-	credentials *credentials.Credentials
+	credentials *credentials
+	tracker     *status.Tracker
 	reporter    *report.Reporter
 	proxy       *proxy.Proxy
-	// keeper is nil without a record.
-	keeper *keeper.Keeper
+	// record is nil if the guard keeps none.
+	record *recordSync
 }
 
 // Run serves until ctx ends, finishes the requests in flight, and returns nil. Bad options make it fail at once.
-func Run(ctx context.Context, options Options, logTo io.Writer) (err error) {
+func Run(ctx context.Context, options Options, logTo io.Writer) error {
 	// Else a write to a closed standard error would end the process.
 	signal.Ignore(syscall.SIGPIPE)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}
-	s := server{logWriter: newLogWriter(logTo)}
-	defer s.logWriter.flush()
-	if s.log, err = setUpLog(s.logWriter, options.LogLevel, options.LogFormat); err != nil {
+	s := server{options: options, log: newLogWriter(logTo), policy: &livePolicy{options: options}}
+	defer s.log.flush()
+	if err := setUpLog(s.log, options.LogLevel, options.LogFormat); err != nil {
 		return err
 	}
 	if err := options.validate(); err != nil {
 		return err
 	}
-	if s.policy, err = loadPolicy(options); err != nil {
+	if err := s.policy.load(); err != nil {
 		return err
 	}
 	config, err := options.upstream()
@@ -86,19 +88,23 @@ func Run(ctx context.Context, options Options, logTo io.Writer) (err error) {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
-	if server, err := url.Parse(config.Host); err == nil && server.Host == listener.Addr().String() {
-		return fmt.Errorf("the API server's address, %s, is the proxy's own; name the real server with --kubeconfig", config.Host)
+	upstream, _, err := rest.DefaultServerUrlFor(config)
+	if err == nil && upstream.Host == listener.Addr().String() {
+		return fmt.Errorf("the API server's address, %s, is the proxy's own; name the real server with --kubeconfig",
+			config.Host)
 	}
 	admin, err := listen(ctx, "--admin-listen", options.AdminListen)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = admin.Close() }()
-	if err := s.build(options, config, listener.Addr(), admin.Addr()); err != nil {
+	if err := s.build(config, listener.Addr().String(), admin.Addr().String()); err != nil {
 		return err
 	}
-	s.log.Info("serving", "listen", listener.Addr().String(), "admin", admin.Addr().String(), "upstream", redacted(config.Host), "version", version.Get().Version)
-	ctx, listener, cancel := options.Linger.Wrap(ctx, listener)
+	// build has refused an address that does not parse.
+	slog.Info("serving", "listen", listener.Addr().String(), "admin", admin.Addr().String(),
+		"upstream", upstream.Redacted(), "version", version.Get().Version)
+	ctx, listener, cancel := options.linger.wrap(ctx, listener)
 	defer cancel()
 	return s.serve(ctx, listener, admin)
 }
@@ -106,58 +112,49 @@ func Run(ctx context.Context, options Options, logTo io.Writer) (err error) {
 func listen(ctx context.Context, flag, address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; give %s a free HOST:PORT of this machine, or stop the program that holds the port", err, flag)
+		return nil, fmt.Errorf("%w; give %s a free HOST:PORT of this machine, "+
+			"or stop the program that holds the port", err, flag)
 	}
 	return listener, nil
 }
 
-func redacted(address string) string {
-	if parsed, err := url.Parse(address); err == nil {
-		return parsed.Redacted()
-	}
-	return address
-}
-
-func (s *server) build(options Options, config *rest.Config, listen, admin net.Addr) error {
-	own, err := kube.New(config)
+func (s *server) build(config *rest.Config, address, adminAddress string) error {
+	client, err := kube.New(config)
 	if err != nil {
 		return err
 	}
-	if s.credentials, err = credentials.Prepare(options.Credentials, listen.String(), config); err != nil {
-		return err
-	}
-	workload, err := options.recordedWorkload()
+	s.credentials, err = newCredentials(s.options.Credentials, address, config)
 	if err != nil {
 		return err
 	}
+	workload, err := s.options.recordedWorkload()
+	if err != nil {
+		return err
+	}
+	host, _ := os.Hostname() // It only labels the process.
+	s.tracker = status.NewTracker(version.Get().Version, host, s.policy.Load, time.Now)
 	s.reporter = report.New(report.Options{
-		Log: s.log, Version: version.Get().Version, Policy: s.policy.Load, Certificate: s.credentials.GetCertificate,
-		Client:       own,
-		DroppedLines: s.logWriter.dropped.Load,
-		Ready:        func() bool { return s.proxy.Ready() == nil },
-		AutoscalerOf: func(workload proxy.Object) (proxy.Autoscaler, bool) { return s.proxy.AutoscalerOf(workload) },
-		Shown:        func() []proxy.Shown { return s.proxy.Shown() },
+		Log: slog.Default(), Tracker: s.tracker, Client: client, Version: version.Get().Version,
+		Policy: s.policy.Load, DroppedLines: s.log.dropped.Load,
+		CertificateExpiry: func() time.Time { return s.credentials.serving.Load().certificate.Leaf.NotAfter },
 		Command: func(setting string) string {
-			return deployment{options, workload, s.reporter.OperatorImage() != ""}.command(setting)
+			return deployment{s.options, workload, s.tracker.OperatorImage() != ""}.command(setting)
 		},
 	})
 	proxyOptions := proxy.Options{
-		Namespaces: options.Namespaces, Policy: s.policy.Load, Reporter: s.reporter,
-		OperatorImage: s.reporter.OperatorImage,
+		Namespaces: s.options.Namespaces, Policy: s.policy.Load, Reporter: s.reporter,
+		OperatorImage: s.tracker.OperatorImage,
 	}
 	if workload.Name != "" {
 		loaded := make(chan struct{})
 		proxyOptions.Loaded = loaded
-		s.keeper = &keeper.Keeper{
-			Client: own, Workload: workload, Address: admin.String(), Reporter: s.reporter,
-			Loaded: sync.OnceFunc(func() { close(loaded) }),
-			Switch: func(switches []policy.Switch) {
-				s.policy.setSwitches(switches)
-				s.reporter.PolicyChanged()
-			},
+		s.record = &recordSync{
+			client: client, workload: workload, address: adminAddress, tracker: s.tracker, policy: s.policy,
+			markLoaded: sync.OnceFunc(func() { close(loaded) }),
 		}
 	}
 	s.proxy, err = proxy.New(config, proxyOptions)
+	s.tracker.Proxy = s.proxy
 	return err
 }
 
@@ -169,24 +166,27 @@ func (s *server) serve(ctx context.Context, listener, adminListener net.Listener
 	defer stopBackground()
 	running.Go(func() { s.proxy.Run(background) })
 	running.Go(func() { s.reporter.Run(background) })
-	running.Go(func() { s.credentials.Run(background) })
-	running.Go(func() { s.policy.follow(background, s.log, s.reporter) })
-	if s.keeper != nil {
-		running.Go(func() { s.keeper.Run(background) })
+	running.Go(func() { s.credentials.run(background) })
+	running.Go(func() { s.followPolicy(background) })
+	if s.record != nil {
+		running.Go(func() { s.record.run(background) })
 	}
 
 	// There is no timeout for a whole request or response: it would cut watches.
-	errorLog := slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
+	errorLog := slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)
 	front := &http.Server{
-		Handler: s.proxy, MaxHeaderBytes: maxHeaderBytes, ConnState: s.proxy.ConnState, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog,
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.credentials.GetCertificate},
+		Handler: s.proxy, MaxHeaderBytes: maxHeaderBytes, ConnState: s.proxy.ConnState,
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog,
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.credentials.getCertificate},
 		HTTP2: &http.HTTP2Config{
-			MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: connectionWindow,
-			MaxReadFrameSize: frameSize, SendPingTimeout: time.Minute,
+			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: frameSize, SendPingTimeout: time.Minute,
+			MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: connectionWindow,
 		},
 	}
 	front.RegisterOnShutdown(s.proxy.EndWatches)
-	admin := &http.Server{Handler: adminHandler(s.proxy.Ready, s.reporter), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog}
+	admin := &http.Server{
+		Handler: s.adminHandler(), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog,
+	}
 	failed := make(chan error, 2)
 	running.Go(func() { failed <- front.ServeTLS(listener, "", "") })
 	running.Go(func() { failed <- admin.Serve(adminListener) })
@@ -197,11 +197,26 @@ func (s *server) serve(ctx context.Context, listener, adminListener net.Listener
 		return fmt.Errorf("cannot go on serving: %w", err)
 	case <-ctx.Done():
 	}
-	s.log.Info("shutting down")
+	slog.Info("shutting down")
 	grace, cancel := context.WithTimeout(background, shutdownGrace)
 	defer cancel()
 	if err := front.Shutdown(grace); errors.Is(err, context.DeadlineExceeded) {
-		s.log.Info("cutting the streams that are still open")
+		slog.Info("cutting the streams that are still open")
 	}
 	return nil
+}
+
+// adminRouter lets apiserver's health checks, which want a ServeMux, register with gorilla's router.
+type adminRouter struct{ *mux.Router }
+
+func (r adminRouter) Handle(path string, handler http.Handler) { r.Router.Handle(path, handler) }
+
+func (s *server) adminHandler() http.Handler {
+	router := adminRouter{mux.NewRouter()}
+	ready := func(*http.Request) error { return s.proxy.Ready() }
+	healthz.InstallLivezHandler(router, healthz.PingHealthz)
+	healthz.InstallReadyzHandler(router, healthz.NamedCheck("autoscalers", ready))
+	router.Handle("/metrics", s.reporter.Metrics())
+	router.HandleFunc("/status", s.reporter.ServeStatus)
+	return router
 }

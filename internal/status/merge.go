@@ -9,8 +9,8 @@ import (
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
-// Merge adds up the replicas of one guard, past and present. Where one has no record, the memory
-// of all is only as long as its own, since what its predecessor saw is lost.
+// Merge adds up the replicas of one guard, past and present. Where one has no record, the history
+// of all starts when its own does, since what its predecessor saw is lost.
 func Merge(replicas ...Status) Status {
 	merged := Status{Ready: len(replicas) > 0, OperatorImage: latestImage(replicas)}
 	var versions []string
@@ -42,15 +42,18 @@ func Merge(replicas ...Status) Status {
 	merged.Version, merged.Since = strings.Join(slices.Compact(versions), ", "), later(merged.Since, unrecorded)
 	merged.Operators = fold(merged.Operators, func(o Operator) string { return o.Caller }, mergeOperators)
 	merged.Workloads = fold(merged.Workloads, func(w Workload) Key { return w.Key }, mergeWorkloads)
-	merged.Problems = fold(merged.Problems, func(p Problem) [2]string { return [2]string{p.Kind, p.Subject} }, mergeProblems)
-	merged.Switches = fold(merged.Switches, func(s policy.Switch) string { return s.Caller }, func(a, _ policy.Switch) policy.Switch { return a })
-	merged.Sort()
+	merged.Problems = fold(merged.Problems, Problem.key, mergeProblems)
+	merged.Switches = fold(merged.Switches, func(s policy.Switch) string { return s.Caller },
+		func(first, _ policy.Switch) policy.Switch { return first })
+	merged.sort()
 	return merged
 }
 
+// unseenByAny is the last moment at which one of the replicas may have lost a write.
 func unseenByAny(replicas []Status) (unseen time.Time) {
 	for _, replica := range replicas {
-		if unseen = later(unseen, replica.Unseen); replica.Record == "" {
+		unseen = later(unseen, replica.Unseen)
+		if replica.Record == "" {
 			unseen = later(unseen, replica.Since)
 		}
 	}
@@ -58,7 +61,8 @@ func unseenByAny(replicas []Status) (unseen time.Time) {
 }
 
 func latestImage(replicas []Status) (latest Image) {
-	for _, replica := range slices.SortedFunc(slices.Values(replicas), func(a, b Status) int { return a.OperatorImage.Since.Compare(b.OperatorImage.Since) }) {
+	byAge := func(a, b Status) int { return a.OperatorImage.Since.Compare(b.OperatorImage.Since) }
+	for _, replica := range slices.SortedFunc(slices.Values(replicas), byAge) {
 		if image := replica.OperatorImage; image.Name != "" && image.Name != latest.Name {
 			image.Previous = cmp.Or(latest.Name, image.Previous)
 			latest = image
@@ -67,6 +71,7 @@ func latestImage(replicas []Status) (latest Image) {
 	return latest
 }
 
+// fold merges the items that have the same key.
 func fold[T any, K comparable](items []T, key func(T) K, merge func(a, b T) T) []T {
 	folded, index := []T{}, map[K]int{}
 	for _, item := range items {

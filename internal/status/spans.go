@@ -20,7 +20,9 @@ type Spans []Span
 // same length, which starts with the first: so no time comes to count as more recent than it is.
 func (s Spans) With(more ...Span) Spans {
 	var joined Spans
-	for _, span := range slices.SortedFunc(slices.Values(slices.Concat(s, more)), func(a, b Span) int { return a.From.Compare(b.From) }) {
+	all := slices.Concat(s, more)
+	slices.SortFunc(all, func(a, b Span) int { return a.From.Compare(b.From) })
+	for _, span := range all {
 		if last := len(joined) - 1; last >= 0 && !span.From.After(joined[last].To) {
 			joined[last].To = later(joined[last].To, span.To)
 		} else {

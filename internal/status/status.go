@@ -1,3 +1,7 @@
+// Package status holds the evidence on whether each operator still needs the guard. It does no I/O.
+//
+// The one model is Status. A Tracker builds it from findings, /status serves it, and a Snapshot saves it in the
+// record. Merge adds up the Status of several processes, past or present, and Judge gives the verdicts.
 package status
 
 import (
@@ -8,12 +12,12 @@ import (
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
-// Status is what one proxy, or several replicas together, remember.
+// Status is what one proxy, or several replicas together, have seen.
 type Status struct {
 	Version string `json:"version"`
 	// Ready says that the autoscalers are known, so that writes are being guarded.
 	Ready bool `json:"ready"`
-	// Since is when the memory begins. Without a record, a restart clears it.
+	// Since is when the history begins. Without a record, a restart clears it.
 	Since time.Time `json:"since"`
 	// Now is the proxy's clock, against which all other times here are to be read.
 	Now time.Time `json:"now"`
@@ -22,19 +26,19 @@ type Status struct {
 	Operators []Operator `json:"operators"`
 	Workloads []Workload `json:"workloads"`
 	Problems  []Problem  `json:"problems"`
-	// Forgotten counts workloads that were dropped to bound the memory.
+	// Forgotten counts workloads that were evicted to bound the memory use.
 	Forgotten int64 `json:"forgotten,omitempty"`
 	// Period is how long the verdicts want to see no correction, in Go's notation.
 	Period string `json:"period,omitempty"`
-	// Record is the ConfigMap in which the memory outlives the process. It is empty while there is none to use.
+	// Record is the ConfigMap in which the history outlives the process. It is empty while there is none.
 	Record string `json:"record,omitempty"`
-	// Processes are those whose memory this is. In a proxy's own answer, that proxy comes first.
+	// Processes are those whose history this is. In a proxy's own answer, that proxy comes first.
 	Processes []Process `json:"processes,omitempty"`
-	// Unseen is the last moment at which a process may have seen a write and not handed it on.
+	// Unseen is the last moment at which a process may have seen a write and not saved it.
 	Unseen time.Time `json:"unseen,omitzero"`
 	// OperatorImage is known to a sidecar that may read its workload.
 	OperatorImage Image `json:"operatorImage,omitzero"`
-	// Switches are the modes that have been set for a time.
+	// Switches are the mode overrides in force.
 	Switches []policy.Switch `json:"switches,omitempty"`
 }
 
@@ -44,7 +48,7 @@ type Process struct {
 	// Host is the host's name, so in most pods the pod's.
 	Host    string    `json:"host"`
 	Started time.Time `json:"started"`
-	// Until is how far its memory reaches.
+	// Until is how far its history reaches.
 	Until time.Time `json:"until"`
 	// Answered counts the requests that the server answered with 2xx.
 	Answered int64 `json:"answered"`
@@ -72,7 +76,7 @@ type Operator struct {
 	// Watched is the time in which its writes would have been seen.
 	Watched Spans `json:"watched,omitempty"`
 	Tally
-	// LastForgotten is when a workload that spoke against removal was last dropped from memory.
+	// LastForgotten is when a workload that spoke against removal was last evicted.
 	LastForgotten time.Time `json:"lastForgotten,omitzero"`
 	// Viewed says that its route has view: asked. LastViewed is its last request under such a route,
 	// or when it was last given the view of a workload.
@@ -124,7 +128,7 @@ type Workload struct {
 	EvidenceFrom time.Time `json:"evidenceFrom,omitzero"`
 	// LastDoubt is the last write that was corrected, or that set the count with no sign of following the autoscaler.
 	LastDoubt time.Time `json:"lastDoubt,omitzero"`
-	// Trace is stated in a record only.
+	// Trace is set only in a Snapshot.
 	Trace Trace `json:"trace,omitzero"`
 }
 
@@ -153,24 +157,13 @@ type Key struct {
 	Name      string `json:"name"`
 }
 
-// Problem is something that a person should mend.
-type Problem struct {
-	Kind    string `json:"kind"`
-	Subject string `json:"subject"`
-	Message string `json:"message"`
-	// Caller is the only one whose writes it bears on. It is empty if it bears on all.
-	Caller string    `json:"caller,omitempty"`
-	Count  int64     `json:"count"`
-	First  time.Time `json:"first"`
-	Last   time.Time `json:"last"`
-}
-
-// Sort puts the lists in a stable order.
-func (s *Status) Sort() {
+func (s *Status) sort() {
 	slices.SortFunc(s.Operators, func(a, b Operator) int { return cmp.Compare(a.Caller, b.Caller) })
 	slices.SortFunc(s.Workloads, func(a, b Workload) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Resource, b.Resource),
 			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Group, b.Group))
 	})
-	slices.SortFunc(s.Problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject)) })
+	slices.SortFunc(s.Problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject))
+	})
 }

@@ -3,6 +3,7 @@ package text
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -25,4 +26,12 @@ func Ago(moment, now time.Time) string {
 		return ""
 	}
 	return Span(now.Sub(moment)) + " ago"
+}
+
+// Clip shortens a text, and copies it so that it keeps no request's buffer alive.
+func Clip(text string, length int) string {
+	if len(text) <= length {
+		return strings.Clone(text)
+	}
+	return strings.ToValidUTF8(text[:length], "") + "..."
 }

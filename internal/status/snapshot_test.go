@@ -1,4 +1,4 @@
-package report
+package status
 
 import (
 	"encoding/json"
@@ -10,9 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 // recorded is a world whose guard has a record.
@@ -29,18 +27,22 @@ func newRecorded() *recorded {
 }
 
 func (r *recorded) save(ended bool) {
-	r.saved, _ = json.Marshal(guard.Memory{Ended: ended, Status: r.Memory()})
+	r.saved, _ = json.Marshal(Snapshot{Ended: ended, Status: r.Snapshot()})
 }
 
 func (r *recorded) start() {
-	r.ledger = newLedger(r.clock, r.watches, r.noteChange)
+	// The mode overrides are in the record too, and outlive the process.
+	current := r.policy
+	r.Tracker = r.newTracker()
+	r.policy = current
+	r.PolicyChanged()
 	r.SetOperatorImage(r.image)
 	r.SetRecord("record")
-	var earlier guard.Memory
+	var earlier Snapshot
 	if json.Unmarshal(r.saved, &earlier) == nil {
 		r.Inherit(earlier.Left(r.clock))
 	}
-	r.Answered(finding.Answer{Caller: caller, Routed: true, Verb: "watch", Code: 200})
+	r.Observe(finding.Answer{Caller: caller, Routed: true, Verb: "watch", Code: 200})
 	r.save(false)
 }
 
@@ -56,7 +58,7 @@ func (r *recorded) crash() {
 }
 
 func (r *recorded) switchTo(switches ...policy.Switch) {
-	r.options.Policy = func() *policy.Policy { return &policy.Policy{Switches: switches} }
+	r.policy = func() *policy.Policy { return &policy.Policy{Switches: switches} }
 	r.PolicyChanged()
 }
 
@@ -65,37 +67,37 @@ func TestEvidenceOutlivesTheProcess(t *testing.T) {
 	upgrade := func(r *recorded) { r.image = "operator:v2"; r.restart(time.Second) }
 	for name, test := range map[string]struct {
 		story    func(*recorded)
-		want     status.Verdict
+		want     Verdict
 		evidence string
 	}{
-		"a fight": {func(r *recorded) { r.scale(5); r.put(2); r.restart(time.Second) }, status.StillNeeded, "1 write corrected"},
+		"a fight": {func(r *recorded) { r.scale(5); r.put(2); r.restart(time.Second) }, StillNeeded, "1 write corrected"},
 		"two halves of the period": {func(r *recorded) {
 			fixed(r)
 			r.wait(period / 2)
 			r.restart(time.Second)
 			r.wait(period / 2)
-		}, status.SafeToRemove, "1 write to 1 workload"},
-		"time with no guard": {func(r *recorded) { fixed(r); r.restart(2 * period) }, status.TooEarly, "none needed correcting in 2m;"},
+		}, SafeToRemove, "1 write to 1 workload"},
+		"time with no guard": {func(r *recorded) { fixed(r); r.restart(2 * period) }, TooEarly, "none needed correcting in 2m;"},
 		"time in mode pass": {func(r *recorded) {
 			fixed(r)
 			r.switchTo(policy.Switch{Mode: policy.Pass})
 			r.wait(2 * period)
 			r.switchTo()
-		}, status.TooEarly, "none needed correcting in 2m;"},
-		"time in mode audit": {func(r *recorded) { fixed(r); r.switchTo(policy.Switch{Mode: policy.Audit}); r.wait(period) }, status.SafeToRemove, ""},
+		}, TooEarly, "none needed correcting in 2m;"},
+		"time in mode audit": {func(r *recorded) { fixed(r); r.switchTo(policy.Switch{Mode: policy.Audit}); r.wait(period) }, SafeToRemove, ""},
 		"time with a broken watch": {func(r *recorded) {
 			fixed(r)
-			r.Raise(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
+			r.AddProblem(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
 			r.wait(2 * period)
 			r.restart(time.Second)
-		}, status.TooEarly, "none needed correcting in 2m;"},
+		}, TooEarly, "none needed correcting in 2m;"},
 		"an upgrade after a fight": {func(r *recorded) { r.scale(5); r.put(2); upgrade(r); r.wait(period) },
-			status.TooEarly, "its image changed from operator:v1 to operator:v2"},
-		"an upgrade that fixes it":               {func(r *recorded) { r.scale(5); r.put(2); upgrade(r); r.patch(); r.wait(period) }, status.SafeToRemove, "image changed"},
-		"an upgrade that does not":               {func(r *recorded) { r.scale(5); r.put(2); upgrade(r); r.put(2) }, status.StillNeeded, "2 writes corrected"},
-		"an upgrade of a proven one":             {func(r *recorded) { fixed(r); r.wait(period); upgrade(r); r.wait(period) }, status.TooEarly, ""},
-		"a crash":                                {func(r *recorded) { fixed(r); r.wait(period); r.save(false); r.crash() }, status.SafeToRemove, ""},
-		"time between the last save and a crash": {func(r *recorded) { fixed(r); r.save(false); r.wait(period); r.crash() }, status.TooEarly, "in 2m;"},
+			TooEarly, "its image changed from operator:v1 to operator:v2"},
+		"an upgrade that fixes it":               {func(r *recorded) { r.scale(5); r.put(2); upgrade(r); r.patch(); r.wait(period) }, SafeToRemove, "image changed"},
+		"an upgrade that does not":               {func(r *recorded) { r.scale(5); r.put(2); upgrade(r); r.put(2) }, StillNeeded, "2 writes corrected"},
+		"an upgrade of a proven one":             {func(r *recorded) { fixed(r); r.wait(period); upgrade(r); r.wait(period) }, TooEarly, ""},
+		"a crash":                                {func(r *recorded) { fixed(r); r.wait(period); r.save(false); r.crash() }, SafeToRemove, ""},
+		"time between the last save and a crash": {func(r *recorded) { fixed(r); r.save(false); r.wait(period); r.crash() }, TooEarly, "in 2m;"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRecorded()
@@ -127,7 +129,7 @@ func TestNoRestartMakesAnOperatorThatInsistsLookFixed(t *testing.T) {
 				}
 			},
 			"write": func(*rapid.T) {
-				if r.clock.Sub(r.lastSaved()) > guard.SaveEvery-2*time.Minute {
+				if r.clock.Sub(r.lastSaved()) > SaveEvery-2*time.Minute {
 					r.save(false)
 				}
 				if paused {
@@ -138,13 +140,13 @@ func TestNoRestartMakesAnOperatorThatInsistsLookFixed(t *testing.T) {
 					own = r.live
 				}
 			},
-			"": func(t *rapid.T) { assert.NotEqual(t, status.SafeToRemove, r.verdict().Verdict) },
+			"": func(t *rapid.T) { assert.NotEqual(t, SafeToRemove, r.verdict().Verdict) },
 		})
 	})
 }
 
 func (r *recorded) lastSaved() time.Time {
-	var m guard.Memory
+	var m Snapshot
 	_ = json.Unmarshal(r.saved, &m)
 	return m.Status.Now
 }
@@ -156,7 +158,7 @@ func TestCountsAreInheritedOnce(t *testing.T) {
 		r.put(2)
 		r.restart(time.Second)
 	}
-	s := r.snapshot(period)
+	s := r.Status(period)
 	require.Len(t, s.Workloads, 1)
 	assert.EqualValues(t, 3, s.Workloads[0].Corrected)
 	assert.EqualValues(t, 3, s.Operators[0].Corrected)

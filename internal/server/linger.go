@@ -1,4 +1,4 @@
-package linger
+package server
 
 import (
 	"context"
@@ -7,48 +7,40 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/spf13/pflag"
 )
 
 // A client may close one connection just before it opens the next.
 const quietPeriod = 500 * time.Millisecond
 
-// Options says how long to linger. The zero value does not.
-type Options struct {
-	// Delay always passes in full.
-	Delay time.Duration
-	// Wait follows Delay, and ends early once no client is connected.
-	Wait time.Duration
+// lingering keeps the proxy serving for a while after it is told to stop. The zero value does not.
+//
+// A gateway's pod gets SIGTERM before its Service stops sending it connections. A legacy sidecar
+// gets it together with the operator, which still has to release its lease through the sidecar.
+type lingering struct {
+	// delay always passes in full. wait follows it, and ends early once no client is connected.
+	delay, wait time.Duration
 }
 
-// AddFlags binds the options to their flags.
-func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.DurationVar(&o.Delay, "shutdown-delay", 0, "keep serving this long after SIGTERM, while a Service takes the pod out")
-	flags.DurationVar(&o.Wait, "shutdown-wait", 0, "then keep serving up to this long, until every client has disconnected")
-}
-
-// Wrap returns the listener and the context to serve with. That context ends
-// when the lingering after stop does, or when cancel is called.
-func (o Options) Wrap(stop context.Context, listener net.Listener) (_ context.Context, _ net.Listener, cancel context.CancelFunc) {
+// wrap returns the context and the listener to serve with. That context ends when the lingering after stop does.
+func (o lingering) wrap(stop context.Context, listener net.Listener) (context.Context, net.Listener, func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	counted := &countingListener{Listener: listener}
 	context.AfterFunc(stop, func() {
 		defer cancel()
-		if o != (Options{}) && ctx.Err() == nil {
-			slog.Info("told to stop; serving a little longer", "delay", o.Delay.String(), "wait", o.Wait.String())
+		if o != (lingering{}) && ctx.Err() == nil {
+			slog.Info("told to stop; serving a little longer", "delay", o.delay.String(), "wait", o.wait.String())
 			o.linger(ctx, counted)
 		}
 	})
 	return ctx, counted, cancel
 }
 
-func (o Options) linger(ctx context.Context, listener *countingListener) {
+func (o lingering) linger(ctx context.Context, listener *countingListener) {
 	select {
 	case <-ctx.Done():
-	case <-time.After(o.Delay):
+	case <-time.After(o.delay):
 	}
-	ctx, cancel := context.WithTimeout(ctx, o.Wait)
+	ctx, cancel := context.WithTimeout(ctx, o.wait)
 	defer cancel()
 	for {
 		accepted := listener.accepted.Load()

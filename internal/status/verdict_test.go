@@ -1,8 +1,7 @@
-package report
+package status
 
 import (
 	"fmt"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 const (
@@ -22,7 +20,7 @@ const (
 
 // world is one operator, one autoscaled Deployment and a clock.
 type world struct {
-	*Reporter
+	*Tracker
 	clock      time.Time
 	name       string
 	live       int64
@@ -30,13 +28,28 @@ type world struct {
 	autoscaler finding.Autoscaler
 }
 
+// readyProxy knows an autoscaler for every workload.
+type readyProxy struct{}
+
+func (readyProxy) Ready() error           { return nil }
+func (readyProxy) Shown() []finding.Shown { return nil }
+
+func (readyProxy) AutoscalerOf(finding.Object) (finding.Autoscaler, bool) {
+	return finding.Autoscaler{}, true
+}
+
 func newWorld() *world {
-	reporter := New(Options{Log: slog.New(slog.DiscardHandler)})
-	w := &world{Reporter: reporter, clock: time.Now(), name: "web", live: 2}
+	w := &world{clock: time.Now(), name: "web", live: 2}
 	w.autoscaler = finding.Autoscaler{Kind: "HorizontalPodAutoscaler", Name: "web"}
-	reporter.now = func() time.Time { return w.clock }
-	w.Answered(finding.Answer{Caller: caller, Routed: true, Verb: "watch", Code: 200})
+	w.Tracker = w.newTracker()
+	w.Observe(finding.Answer{Caller: caller, Routed: true, Verb: "watch", Code: 200})
 	return w
+}
+
+func (w *world) newTracker() *Tracker {
+	tracker := NewTracker("", "", func() *policy.Policy { return &policy.Policy{} }, func() time.Time { return w.clock })
+	tracker.Proxy = readyProxy{}
+	return tracker
 }
 
 func (w *world) wait(d time.Duration) { w.clock = w.clock.Add(d) }
@@ -59,91 +72,91 @@ func (w *world) put(count int64) {
 	asked := finding.Asked{Value: count, Stated: true}
 	d := w.decision(finding.Decide(finding.Facts{Asked: asked, Live: w.live}))
 	d.Asked, d.Live = asked, w.live
-	w.Decided(d)
+	w.Observe(d)
 	if w.audit || !d.Outcome.Holds() {
 		w.live = count
 	}
 }
 
 // patch is a write that does not name the count.
-func (w *world) patch() { w.Decided(w.decision(finding.LeftAlone)) }
+func (w *world) patch() { w.Observe(w.decision(finding.LeftAlone)) }
 
 // writeBack copies the live count into the workload's owner.
 func (w *world) writeBack() {
 	kept := w.decision(finding.Kept)
 	kept.Live = w.live
-	w.WroteBack(kept, "Shop/main")
+	w.Observe(finding.WroteBack{Kept: kept, Owner: "Shop/main"})
 }
 
-func (w *world) verdict() status.Operator { return w.snapshot(period).Operators[0] }
+func (w *world) verdict() Operator { return w.Status(period).Operators[0] }
 
 func TestVerdicts(t *testing.T) {
 	for name, test := range map[string]struct {
 		story    func(*world)
-		want     status.Verdict
+		want     Verdict
 		evidence string
 	}{
-		"silence":                    {func(w *world) { w.scale(5) }, status.TooEarly, "silence is no evidence"},
-		"a fight":                    {func(w *world) { w.scale(5); w.put(2) }, status.StillNeeded, "1 write corrected, the last to deployment/web"},
-		"a fight in audit mode":      {func(w *world) { w.audit = true; w.scale(5); w.put(2) }, status.StillNeeded, "would have been corrected"},
-		"a count that never moved":   {func(w *world) { w.put(2); w.put(2) }, status.TooEarly, "by chance"},
-		"a scale to its own number":  {func(w *world) { w.scale(5); w.scale(2); w.put(2) }, status.TooEarly, "by chance"},
-		"a match after a fight":      {func(w *world) { w.scale(5); w.put(2); w.scale(2); w.put(2) }, status.StillNeeded, ""},
-		"a match through writeBack":  {func(w *world) { w.scale(5); w.put(2); w.put(5); w.put(5) }, status.StillNeeded, ""},
-		"a patch before any scale":   {func(w *world) { w.patch() }, status.TooEarly, "none of its writes came after"},
-		"a patch after a scale":      {func(w *world) { w.scale(5); w.patch() }, status.SafeToRemove, "1 write to 1 workload left spec.replicas alone"},
-		"read, modify and write":     {func(w *world) { w.put(2); w.scale(5); w.put(5); w.put(5) }, status.SafeToRemove, "2 writes"},
-		"swapped for a fixed one":    {func(w *world) { w.scale(5); w.put(2); w.patch() }, status.SafeToRemove, ""},
-		"0 written back over 0":      {func(w *world) { w.put(2); w.scale(5); w.put(5); w.scale(0); w.put(0) }, status.SafeToRemove, "1 write"},
-		"only ever 0 over 0":         {func(w *world) { w.scale(0); w.put(0) }, status.TooEarly, ""},
-		"a scale to 0 of its own":    {func(w *world) { w.scale(5); w.patch(); w.put(0) }, status.TooEarly, ""},
-		"a relapse":                  {func(w *world) { w.scale(5); w.patch(); w.put(2) }, status.StillNeeded, ""},
-		"a patch after its own win":  {func(w *world) { w.audit = true; w.scale(5); w.put(2); w.patch() }, status.StillNeeded, ""},
-		"a second workload in doubt": {func(w *world) { w.scale(5); w.patch(); w.name = "db"; w.put(5) }, status.TooEarly, "deployment/db"},
+		"silence":                    {func(w *world) { w.scale(5) }, TooEarly, "silence is no evidence"},
+		"a fight":                    {func(w *world) { w.scale(5); w.put(2) }, StillNeeded, "1 write corrected, the last to deployment/web"},
+		"a fight in audit mode":      {func(w *world) { w.audit = true; w.scale(5); w.put(2) }, StillNeeded, "would have been corrected"},
+		"a count that never moved":   {func(w *world) { w.put(2); w.put(2) }, TooEarly, "by chance"},
+		"a scale to its own number":  {func(w *world) { w.scale(5); w.scale(2); w.put(2) }, TooEarly, "by chance"},
+		"a match after a fight":      {func(w *world) { w.scale(5); w.put(2); w.scale(2); w.put(2) }, StillNeeded, ""},
+		"a match through writeBack":  {func(w *world) { w.scale(5); w.put(2); w.put(5); w.put(5) }, StillNeeded, ""},
+		"a patch before any scale":   {func(w *world) { w.patch() }, TooEarly, "none of its writes came after"},
+		"a patch after a scale":      {func(w *world) { w.scale(5); w.patch() }, SafeToRemove, "1 write to 1 workload left spec.replicas alone"},
+		"read, modify and write":     {func(w *world) { w.put(2); w.scale(5); w.put(5); w.put(5) }, SafeToRemove, "2 writes"},
+		"swapped for a fixed one":    {func(w *world) { w.scale(5); w.put(2); w.patch() }, SafeToRemove, ""},
+		"0 written back over 0":      {func(w *world) { w.put(2); w.scale(5); w.put(5); w.scale(0); w.put(0) }, SafeToRemove, "1 write"},
+		"only ever 0 over 0":         {func(w *world) { w.scale(0); w.put(0) }, TooEarly, ""},
+		"a scale to 0 of its own":    {func(w *world) { w.scale(5); w.patch(); w.put(0) }, TooEarly, ""},
+		"a relapse":                  {func(w *world) { w.scale(5); w.patch(); w.put(2) }, StillNeeded, ""},
+		"a patch after its own win":  {func(w *world) { w.audit = true; w.scale(5); w.put(2); w.patch() }, StillNeeded, ""},
+		"a second workload in doubt": {func(w *world) { w.scale(5); w.patch(); w.name = "db"; w.put(5) }, TooEarly, "deployment/db"},
 		"a patch that agrees only through writeBack": {func(w *world) {
 			w.scale(5)
 			w.put(2)
 			w.writeBack()
 			w.patch()
-		}, status.StillNeeded, ""},
+		}, StillNeeded, ""},
 		"a scale from before the start": {func(w *world) {
 			w.autoscaler.LastScale = w.clock.Add(-time.Hour)
 			w.patch()
-		}, status.TooEarly, "none of its writes came after"},
+		}, TooEarly, "none of its writes came after"},
 		"a write that could not be guarded": {func(w *world) {
 			w.scale(5)
 			w.patch()
-			w.Decided(w.decision(finding.Unguarded))
-		}, status.TooEarly, ""},
+			w.Observe(w.decision(finding.Unguarded))
+		}, TooEarly, ""},
 		"a dry run": {func(w *world) {
 			w.scale(5)
 			d := w.decision(finding.LeftAlone)
 			d.DryRun = true
-			w.Decided(d)
-		}, status.TooEarly, "silence"},
+			w.Observe(d)
+		}, TooEarly, "silence"},
 		"a kept field": {func(w *world) {
 			w.scale(5)
 			d := w.decision(finding.LeftAlone)
 			d.KeptFields = []string{"/metadata/annotations/a"}
-			w.Decided(d)
-		}, status.StillNeeded, ""},
+			w.Observe(d)
+		}, StillNeeded, ""},
 		"a broken watch": {func(w *world) {
 			w.scale(5)
 			w.patch()
-			w.Raise(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
-		}, status.TooEarly, "may have missed some"},
+			w.AddProblem(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
+		}, TooEarly, "may have missed some"},
 		"a fight over a workload that is no longer autoscaled": {func(w *world) {
 			w.scale(5)
 			w.put(2)
-			w.Released(finding.Object{Group: "apps", Kind: "deployment", Namespace: "shop", Name: "web"}, w.autoscaler)
+			w.Release(finding.Object{Group: "apps", Kind: "deployment", Namespace: "shop", Name: "web"})
 			w.name = "db"
 			w.patch()
-		}, status.SafeToRemove, ""},
+		}, SafeToRemove, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
 			test.story(w)
-			assert.NotEqual(t, status.SafeToRemove, w.verdict().Verdict, "the period has not passed")
+			assert.NotEqual(t, SafeToRemove, w.verdict().Verdict, "the period has not passed")
 
 			w.wait(period)
 
@@ -180,29 +193,30 @@ func TestAnOperatorThatInsistsIsNeverSafe(t *testing.T) {
 // gateway is a world whose operator may write through either of two replicas.
 type gateway struct {
 	*world
-	replicas [2]*Reporter
+	replicas []*Tracker
 }
 
 func newGateway() gateway {
-	w, other := newWorld(), newWorld()
-	other.now, other.ledger.since = w.now, w.ledger.since
-	return gateway{w, [2]*Reporter{w.Reporter, other.Reporter}}
+	w := newWorld()
+	other := w.newTracker()
+	other.Observe(finding.Answer{Caller: caller, Routed: true, Verb: "watch", Code: 200})
+	return gateway{w, []*Tracker{w.Tracker, other}}
 }
 
 func (g gateway) via(replica int) *world {
-	g.Reporter = g.replicas[replica]
+	g.Tracker = g.replicas[replica]
 	return g.world
 }
 
 func (g gateway) restart(replica int) {
 	g.wait(time.Minute)
-	g.replicas[replica].ledger = newLedger(g.clock, g.replicas[replica].watches, g.replicas[replica].noteChange)
+	g.replicas[replica] = g.newTracker()
 }
 
 func (g gateway) safe() bool {
-	merged := status.Merge(g.replicas[0].snapshot(period), g.replicas[1].snapshot(period))
+	merged := Merge(g.replicas[0].Status(period), g.replicas[1].Status(period))
 	merged.Judge(period)
-	return len(merged.Operators) > 0 && merged.Operators[0].Verdict == status.SafeToRemove
+	return len(merged.Operators) > 0 && merged.Operators[0].Verdict == SafeToRemove
 }
 
 func TestVerdictsOnAnOperatorThatSwitchesReplicas(t *testing.T) {
@@ -240,24 +254,24 @@ func TestForgettingAFightStartsThePeriodAgain(t *testing.T) {
 	w.put(2)
 	w.wait(period)
 
-	for i := range maxWorkloads {
+	for i := range MaxWorkloads {
 		w.name = fmt.Sprint("calm-", i)
 		w.patch()
 	}
 
-	assert.Equal(t, status.TooEarly, w.verdict().Verdict)
+	assert.Equal(t, TooEarly, w.verdict().Verdict)
 }
 
 func TestAnAccountThatNeverCallsIsNamed(t *testing.T) {
 	w := newWorld()
-	w.options.Policy = func() *policy.Policy {
+	w.policy = func() *policy.Policy {
 		return &policy.Policy{Routes: []policy.Route{{ServiceAccounts: []string{caller, "ops/quiet", "team-*/any"}}}}
 	}
-	w.Answered(finding.Answer{Caller: "ops/typo", Verb: "get", Code: 200})
+	w.Observe(finding.Answer{Caller: "ops/typo", Verb: "get", Code: 200})
 
-	operators := w.snapshot(period).Operators
+	operators := w.Status(period).Operators
 
 	require.Len(t, operators, 3)
 	assert.Contains(t, operators[1].Evidence, "bypasses the proxy")
-	assert.Equal(t, status.NotGuarded, operators[2].Verdict)
+	assert.Equal(t, NotGuarded, operators[2].Verdict)
 }

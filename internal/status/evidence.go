@@ -1,15 +1,21 @@
-package report
+package status
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
-// workload is a row of /status.
+// A row lists this many kept fields, each this long at most.
+const maxFields, maxFieldLength = 5, 200
+
+// workload is a row of the Tracker.
 type workload struct {
-	status.Workload
+	Workload
 	// version and uid are empty until this process has seen a write.
 	version, uid string
 	// annotation is the replicaguard.io/mode of its autoscaler.
@@ -21,6 +27,51 @@ func (w *workload) object() finding.Object {
 		Group: w.Group, Version: w.version, Resource: w.Resource, Kind: w.Kind,
 		Namespace: w.Namespace, Name: w.Name, UID: w.uid,
 	}
+}
+
+// describe updates all that a write tells of the row, apart from the evidence.
+func (w *workload) describe(d finding.Decision, now time.Time) {
+	w.Kind, w.annotation = cmp.Or(d.Object.Kind, w.Kind), d.Autoscaler.Mode
+	w.version, w.uid = strings.Clone(d.Object.Version), cmp.Or(d.Object.UID, w.uid)
+	// A count is kept for a moment after its autoscaler has gone.
+	w.LastWrite, w.Released = now, d.Outcome != "" && d.Autoscaler.Name == ""
+	if d.Autoscaler.Name != "" {
+		w.Autoscaler = d.Autoscaler.String()
+	} else if !w.Released {
+		w.Autoscaler = ""
+	}
+	w.count(d, now)
+	if !d.Corrected() {
+		return
+	}
+	w.Asked, w.Kept = nil, nil
+	if d.Outcome == finding.Kept {
+		w.Kept = new(d.Live)
+		if d.Asked.Stated {
+			w.Asked = new(d.Asked.Value)
+		}
+	}
+	w.Fields, w.KeptFor = clipAll(slices.Concat(d.KeptFields, d.CopiedAnnotations)), clipAll(d.KeptFor)
+}
+
+func clipAll(values []string) (clipped []string) {
+	for _, value := range values[:min(len(values), maxFields)] {
+		clipped = append(clipped, text.Clip(value, maxFieldLength))
+	}
+	return clipped
+}
+
+func (t *Tally) count(d finding.Decision, now time.Time) {
+	t.Writes++
+	switch {
+	case !d.Corrected():
+		return
+	case d.Audit:
+		t.WouldHaveCorrected++
+	default:
+		t.Corrected++
+	}
+	t.LastCorrection = now
 }
 
 // weigh counts a write as evidence that the operator has been fixed, as doubt, or as neither.
@@ -38,17 +89,17 @@ func (w *workload) weigh(d finding.Decision, since, now time.Time) {
 		w.LeftAlone, w.LastDoubt = 0, now
 	case setsCount || d.Outcome == finding.LeftAlone && w.moved(d.Autoscaler, since):
 		w.LeftAlone++
-		w.LastLeftAlone = now
-		if from := w.evidenceFrom(d); from.After(w.EvidenceFrom) {
-			w.EvidenceFrom = from
-		}
+		w.LastLeftAlone, w.EvidenceFrom = now, later(w.EvidenceFrom, w.evidenceFrom(d))
 	case d.Outcome == "" && d.LeftFieldsAlone:
 		w.LeftAlone++
 		w.LastLeftAlone, w.EvidenceFrom = now, now
 	}
 	if setsCount {
-		w.Trace = status.Trace{At: now, Asked: d.Asked.Value, Stated: d.Asked.Stated, Stored: d.Asked.Value, Follows: w.Trace.Follows, LastScale: d.Autoscaler.LastScale}
-		if w.Trace.Overridden = d.Outcome == finding.Kept && !d.Audit; w.Trace.Overridden {
+		w.Trace = Trace{
+			At: now, Asked: d.Asked.Value, Stated: d.Asked.Stated, Stored: d.Asked.Value, Follows: w.Trace.Follows,
+			Overridden: d.Outcome == finding.Kept && !d.Audit, LastScale: d.Autoscaler.LastScale,
+		}
+		if w.Trace.Overridden {
 			w.Trace.Stored = d.Live
 		}
 	}
@@ -87,7 +138,7 @@ func (w *workload) moved(autoscaler finding.Autoscaler, since time.Time) bool {
 	return !autoscaler.LastScale.Before(since.Truncate(time.Second))
 }
 
-// wroteBack notes that the guard has made the kept count the operator's own, so that agreeing
+// wroteBack records that the guard has made the kept count the operator's own, so that agreeing
 // with it is no sign of a fix.
 func (w *workload) wroteBack(count int64, now time.Time) {
 	w.WroteBack++
@@ -95,9 +146,10 @@ func (w *workload) wroteBack(count int64, now time.Time) {
 	w.LeftAlone, w.LastDoubt = 0, now
 }
 
-// standing is all of a row that a verdict rests on, apart from times.
-type standing struct{ proven, doubted, corrected, released bool }
-
-func (w *workload) standing() standing {
-	return standing{w.LeftAlone > 0, !w.LastDoubt.IsZero(), !w.LastCorrection.IsZero(), w.Released}
+// verdictInputs is all of a row that a verdict rests on, apart from times.
+func (w *workload) verdictInputs() [4]bool {
+	return [4]bool{w.LeftAlone > 0, w.LastDoubt.IsZero(), w.LastCorrection.IsZero(), w.Released}
 }
+
+// inDoubt reports whether the row speaks against removing the guard, so that evicting it must restart the period.
+func (w Workload) inDoubt() bool { return w.LeftAlone == 0 && !w.LastDoubt.IsZero() }

@@ -1,6 +1,7 @@
-package credentials
+package server
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -25,19 +26,21 @@ const (
 	caName = "replicaguard CA"
 	// Clients read a CA once, so it must outlive any pod. Its key is dropped
 	// after one signature, so a long life lets nobody issue more.
-	lifetime  = 10 * 365 * 24 * time.Hour
-	clockSkew = time.Hour
+	certificateLifetime = 10 * 365 * 24 * time.Hour
+	clockSkew           = time.Hour
 )
 
 // serviceNames are the API server's in every cluster. Some clients dial the address that they
 // are given and expect one of these. Only the proxy's own clients trust its CA.
-var serviceNames = []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"}
+var serviceNames = []string{
+	"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+}
 
 // ownFiles is the proxy's own CA, certificate and key, as PEM.
 type ownFiles struct{ ca, cert, key []byte }
 
 func createInMemory(host string) (*identity, error) {
-	files, err := generate(host)
+	files, err := generateCertificate(host)
 	if err != nil {
 		return nil, err
 	}
@@ -70,12 +73,13 @@ func loadOrCreate(dir, host string) (*identity, error) {
 			return kept, nil
 		}
 		if !isOwnCA(files.ca) {
-			return nil, fmt.Errorf("--cert-dir %q holds certificate files that replicaguard did not write and cannot use (%w): name an empty folder, or serve them with --tls-cert-file", dir, err)
+			return nil, fmt.Errorf("--cert-dir %q holds certificate files that replicaguard did not write "+
+				"and cannot use (%w): name an empty folder, or serve them with --tls-cert-file", dir, err)
 		}
 		slog.Warn("replacing the kept certificate; running clients must read the new CA", "dir", dir, "cause", err)
 	}
 
-	files, err := generate(host)
+	files, err := generateCertificate(host)
 	if err != nil {
 		return nil, err
 	}
@@ -108,12 +112,12 @@ func isOwnCA(data []byte) bool {
 	return err == nil && certs[0].Subject.CommonName == caName
 }
 
-func generate(host string) (ownFiles, error) {
+func generateCertificate(host string) (ownFiles, error) {
 	now := time.Now()
 	ca := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: caName},
 		NotBefore:             now.Add(-clockSkew),
-		NotAfter:              now.Add(lifetime),
+		NotAfter:              now.Add(certificateLifetime),
 		KeyUsage:              x509.KeyUsageCertSign,
 		IsCA:                  true,
 		MaxPathLenZero:        true,
@@ -149,7 +153,7 @@ func generate(host string) (ownFiles, error) {
 }
 
 // issue makes a key and its certificate, self-signed where parent is nil.
-func issue(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+func issue(template, parent *x509.Certificate, parentKey crypto.Signer) (*x509.Certificate, crypto.Signer, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err

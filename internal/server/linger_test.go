@@ -1,4 +1,4 @@
-package linger
+package server
 
 import (
 	"context"
@@ -20,20 +20,20 @@ func (pipeListener) Accept() (net.Conn, error) {
 
 func TestServingEnds(t *testing.T) {
 	for name, test := range map[string]struct {
-		options      Options
+		options      lingering
 		hangUp, want time.Duration
 	}{
-		"at once by default":             {Options{}, time.Hour, 0},
-		"after the delay, with a client": {Options{Delay: 5 * time.Second}, time.Hour, 5 * time.Second},
-		"after the delay, with none":     {Options{Delay: 5 * time.Second}, 0, 5 * time.Second},
-		"when the client hangs up":       {Options{Wait: time.Minute}, 9900 * time.Millisecond, 10*time.Second + quietPeriod},
-		"when the wait is over":          {Options{Delay: time.Second, Wait: time.Minute}, time.Hour, 61 * time.Second},
+		"at once by default":             {lingering{}, time.Hour, 0},
+		"after the delay, with a client": {lingering{delay: 5 * time.Second}, time.Hour, 5 * time.Second},
+		"after the delay, with none":     {lingering{delay: 5 * time.Second}, 0, 5 * time.Second},
+		"when the client hangs up":       {lingering{wait: time.Minute}, 9900 * time.Millisecond, 10*time.Second + quietPeriod},
+		"when the wait is over":          {lingering{delay: time.Second, wait: time.Minute}, time.Hour, 61 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// The clock in here is simulated.
 			synctest.Test(t, func(t *testing.T) {
 				stop, signal := context.WithCancel(t.Context())
-				ctx, listener, cancel := test.options.Wrap(stop, pipeListener{})
+				ctx, listener, cancel := test.options.wrap(stop, pipeListener{})
 				defer cancel()
 				conn, err := listener.Accept()
 				require.NoError(t, err)
