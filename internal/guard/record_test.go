@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -71,6 +73,21 @@ func TestTheStoredFormatIsRead(t *testing.T) {
 	operator := r.Memories()[0].Status.Operators[0]
 	assert.EqualValues(t, 3, operator.Corrected)
 	assert.Equal(t, 2*time.Hour, operator.Watched.LengthAfter(time.Time{}))
+}
+
+// The file is what commit afc396e saved after one corrected write, and one that left the count alone.
+func TestASnapshotOfAnEarlierReleaseIsReadAndSavedUnchanged(t *testing.T) {
+	data, err := os.ReadFile("testdata/record-afc396e.json")
+	require.NoError(t, err)
+	r := with(nil)
+	require.NoError(t, json.Unmarshal(data, &r.Data))
+	require.Len(t, r.Memories(), 1)
+
+	snapshot := r.Memories()[0]
+	assert.True(t, snapshot.Status.Workloads[0].Trace.Overridden)
+	snapshot.Status.Record = "record"
+	key := snapshotKey(snapshot)
+	assert.JSONEq(t, r.Data[key], *r.Save(snapshot).Data[key])
 }
 
 func TestWhatCannotBeReadIsIgnoredAndKept(t *testing.T) {

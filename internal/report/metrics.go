@@ -30,8 +30,8 @@ type metrics struct {
 
 func newMetrics(options Options) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		stateCollector(options))
+	process := collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})
+	registry.MustRegister(collectors.NewGoCollector(), process, stateCollector(options))
 	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -113,10 +113,11 @@ func (options stateCollector) Collect(out chan<- prometheus.Metric) {
 		problems[p.Kind]++
 		if p.Kind == string(finding.Stuck) {
 			// Prometheus gives "namespace" to the pod that it scrapes.
-			gauge("replicaguard_stuck_workload", "1 for each workload on which a caller is stuck.", 1, prometheus.Labels{
+			labels := prometheus.Labels{
 				"caller": p.Caller, "workload_namespace": p.Object.Namespace,
 				"resource": resourceOf(p.Object), "workload": p.Object.Name,
-			})
+			}
+			gauge("replicaguard_stuck_workload", "1 for each workload on which a caller is stuck.", 1, labels)
 		}
 	}
 	for kind := range status.ProblemKinds {

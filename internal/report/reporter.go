@@ -164,7 +164,8 @@ func (r *Reporter) reportWriteBack(d finding.Decision, owner string) {
 func (r *Reporter) reportRelease(f finding.Released) {
 	for _, d := range r.options.Tracker.Release(f.Workload) {
 		message := fmt.Sprintf("%s no longer scales this workload. The last write of %s %s, which was overridden and "+
-			"is not replayed: spec.replicas stays as it is until its next write", f.By, d.Caller, describeAsked(d.Asked))
+			"is not replayed: spec.replicas stays as it is until its next write",
+			f.By, d.Caller, describeAsked(d.Asked))
 		r.log(slog.LevelWarn, "autoscaler gone after an overridden write", d.Caller, d.Object,
 			"autoscaler", f.By.String(), "message", message)
 		r.events.add(eventKey{object: d.Object, caller: d.Caller, reason: "AutoscalerGone", warning: true}, message)

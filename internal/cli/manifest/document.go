@@ -16,7 +16,7 @@ import (
 var (
 	// header is the directives, the marker and the comments before a document's content. The encoder would drop some.
 	header      = regexp.MustCompile(`^(?:(?:%.*|(?:---)?[ \t]*(?:#.*)?)\n)*(?:---[ \t]+)?`)
-	firstIndent = regexp.MustCompile(`\n([ \t]*)`)
+	firstIndent = regexp.MustCompile(`\n([ \t]{1,8})`)
 	toLF        = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
@@ -37,8 +37,11 @@ type document struct {
 	// aliased holds the nodes of source that an alias refers to.
 	aliased      map[*yaml.Node]bool
 	compactLists bool
+	// jsonIndent is empty for YAML, and for JSON on one line.
+	jsonIndent string
 }
 
+// prepareForEdits parses the text again, since the nodes of all documents would take much memory.
 func (d *document) prepareForEdits() error {
 	if d.body != "" {
 		return nil
@@ -48,6 +51,9 @@ func (d *document) prepareForEdits() error {
 	d.body = whole[len(d.header):]
 	if json.Valid([]byte(d.body)) {
 		d.value = rawJSON([]byte(d.body))
+		if match := firstIndent.FindStringSubmatch(d.value.Value); match != nil {
+			d.jsonIndent = match[1]
+		}
 		return nil
 	}
 
@@ -135,26 +141,35 @@ func (d *document) String() string {
 	if d.body == "" {
 		return d.text
 	}
-	value := appendJSON(nil, d.value)
+	value := jsonOf(d.value)
 	if sameValue(value, d.original) {
 		return d.text
 	}
-	return strings.ReplaceAll(d.header+d.encode(value), "\n", d.eol)
+	var encoded string
+	if d.source == nil {
+		encoded = d.encodeJSON()
+	} else {
+		encoded = d.encodeYAML(value)
+	}
+	return strings.ReplaceAll(d.header+encoded, "\n", d.eol)
 }
 
-func (d *document) encode(value json.RawMessage) string {
-	if d.source == nil {
-		content, indent := strings.TrimRight(d.body, " \t\n"), ""
-		if match := firstIndent.FindStringSubmatch(content); match != nil {
-			indent = match[1]
-		}
-		escape := text.SafeJSON
-		if strings.Contains(d.header, documentMarker) {
-			escape = text.SafeFlowYAML
-		}
-		return escape(formatJSON(value, indent)) + d.body[len(content):]
+func (d *document) encodeJSON() string {
+	newline := "\n"
+	if d.jsonIndent == "" {
+		newline = ""
 	}
+	trailing := d.body[len(strings.TrimRight(d.body, " \t\n")):]
+	encoded := string(appendJSON(nil, d.value, newline, d.jsonIndent)) + trailing
+	// After a marker it is read as YAML.
+	if strings.Contains(d.header, documentMarker) {
+		return text.SafeFlowYAML(encoded)
+	}
+	return text.SafeJSON(encoded)
+}
 
+// encodeYAML returns text that is sure to read as value.
+func (d *document) encodeYAML(value json.RawMessage) string {
 	encoded, err := encodeYAML(d.source, d.compactLists)
 	// Escapes work only in double quotes. An unsafe character is nowhere else, unless the input had one.
 	if !strings.ContainsFunc(d.body, text.IsUnsafe) {
@@ -165,5 +180,6 @@ func (d *document) encode(value json.RawMessage) string {
 	}
 	// The encoder garbles a few rare layouts. The right value matters more than the comments.
 	plain, _ := Marshal(value) // The value is valid JSON.
-	return string(plain)
+	// The header may end within a line, where block style cannot begin.
+	return "\n" + string(plain)
 }

@@ -43,8 +43,11 @@ func expand(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-// appendJSON encodes a tree that began as rawJSON.
-func appendJSON(out []byte, node *yaml.Node) []byte {
+// jsonOf encodes a tree that began as rawJSON.
+func jsonOf(node *yaml.Node) []byte { return appendJSON(nil, node, "", "") }
+
+// appendJSON leaves raw values as they are. newline is what starts a line at node's depth, or "" for one line.
+func appendJSON(out []byte, node *yaml.Node, newline, indent string) []byte {
 	if node.Tag == rawJSONTag {
 		return append(out, node.Value...)
 	}
@@ -52,29 +55,34 @@ func appendJSON(out []byte, node *yaml.Node) []byte {
 		quoted, _ := json.Marshal(node.Value) // A string always encodes.
 		return append(out, quoted...)
 	}
-	brackets, separators := "[]", ",,"
+	brackets, colon := "[]", ":"
 	if node.Kind == yaml.MappingNode {
-		brackets, separators = "{}", ",:"
+		brackets = "{}"
+	}
+	if newline != "" {
+		colon = ": "
 	}
 	out = append(out, brackets[0])
+	inner := newline + indent
 	for i, child := range node.Content {
-		if i > 0 {
-			out = append(out, separators[i%2])
+		separator := "," + inner
+		if i == 0 {
+			separator = inner
+		} else if node.Kind == yaml.MappingNode && i%2 == 1 {
+			separator = colon
 		}
-		out = appendJSON(out, child)
+		out = appendJSON(append(out, separator...), child, inner, indent)
 	}
-	return append(out, brackets[1])
+	return append(append(out, newline...), brackets[1])
 }
 
-// formatJSON takes valid JSON. With no indent, it returns one line.
-func formatJSON(value []byte, indent string) string {
+// indentJSON lays out what json.Marshal returned, for a place at some depth. With no indent it stays on one line.
+func indentJSON(encoded []byte, indent string, depth int) []byte {
 	var out bytes.Buffer
-	if indent == "" {
-		_ = json.Compact(&out, value)
-	} else {
-		_ = json.Indent(&out, value, "", indent)
+	if indent == "" || json.Indent(&out, encoded, strings.Repeat(indent, depth), indent) != nil {
+		return encoded
 	}
-	return out.String()
+	return out.Bytes()
 }
 
 // sameValue compares JSON. A field that is absent, null, [] or {} is the same, as it is for the fields edited here.

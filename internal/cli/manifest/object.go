@@ -13,6 +13,9 @@ import (
 // Append names the end of a list, as the last step of a Path.
 const Append = "-"
 
+// maxListDepth bounds the work, since each level of a List in a List is read again.
+const maxListDepth = 10
+
 // Path leads from an object to a value in it, by keys and list indexes.
 type Path []string
 
@@ -41,7 +44,7 @@ type Object struct {
 
 // objects returns the object that node holds, or the items if it is a List.
 func (d *document) objects(path Path, node *yaml.Node) ([]*Object, error) {
-	value := appendJSON(nil, node)
+	value := jsonOf(node)
 	if isNull(node) {
 		return nil, nil
 	}
@@ -57,6 +60,9 @@ func (d *document) objects(path Path, node *yaml.Node) ([]*Object, error) {
 		return []*Object{object}, nil
 	}
 
+	if len(path)/2 >= maxListDepth {
+		return nil, fmt.Errorf("the List at line %d nests more than %d Lists: use one", d.line, maxListDepth)
+	}
 	trail, items := walk(node, Path{"items"})
 	if len(trail) == 0 || isNull(items) {
 		return nil, nil
@@ -93,7 +99,7 @@ func (o *Object) Decode(path Path, into any) error {
 	whole := o.path.To(path...)
 	trail, node := walk(o.doc.value, whole)
 	if len(trail) == len(whole) {
-		return json.Unmarshal(appendJSON(nil, node), into)
+		return json.Unmarshal(jsonOf(node), into)
 	}
 	step := whole[len(trail)]
 	if node.Kind == yaml.MappingNode || isNull(node) || node.Kind == yaml.SequenceNode && isIndex(step) {
@@ -116,7 +122,7 @@ func (o *Object) Add(path Path, value any) error {
 	path = o.path.To(path...)
 	return o.doc.edit(path, false, func(root *yaml.Node) error {
 		if root == o.doc.value {
-			return add(root, path, rawJSON(encoded))
+			return add(root, path, rawJSON(indentJSON(encoded, o.doc.jsonIndent, len(path))))
 		}
 		return add(root, path, block)
 	})

@@ -110,7 +110,7 @@ func (s *Stream) newDocument(value any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	content := text.SafeJSON(formatJSON(encoded, "  ")) + "\n"
+	content := text.SafeJSON(string(indentJSON(encoded, "  ", 0))) + "\n"
 	if !s.json {
 		block, err := Marshal(value)
 		if err != nil {
