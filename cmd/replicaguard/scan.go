@@ -35,7 +35,8 @@ or a field is in a fight or suspect, and 1 for an error or an incomplete scan.`,
   replicaguard scan -n shop --watch 10m
 
   # Watch ConfigMaps and webhooks too, and save the policy
-  replicaguard scan -n shop --watch 10m --resource cm --resource mutatingwebhookconfigurations -o json | jq -r '.policy // empty' > policy.yaml
+  replicaguard scan -n shop --watch 10m --resource cm --resource mutatingwebhookconfigurations -o json |
+    jq -r '.policy // empty' > policy.yaml
 
   # List the next command for each operator in a fight
   replicaguard scan -A -o json | jq -r '[.workloads[] | select(.state == "fight") | .next // empty] | unique[]'`,
@@ -46,19 +47,21 @@ or a field is in a fight or suspect, and 1 for an error or an incomplete scan.`,
 				return errors.New("--watch must not be negative; write it like 10m")
 			}
 			if options.Watch == 0 && len(options.Resources) > 0 {
-				return errors.New("--resource needs --watch, since only a watch shows a field going back and forth; add --watch 10m")
+				return errors.New("--resource needs --watch, since only a watch shows a field going back and forth; " +
+					"add --watch 10m")
 			}
 			client, namespace, err := cluster.connect()
 			if err != nil {
 				return err
 			}
 			options.Namespace, options.Progress = namespace, output.NewProgress(cmd.ErrOrStderr())
+			options.Program, options.ClusterFlags = cmd.Root().DisplayName(), cluster.selection()
 			result, err := scan.Run(cmd.Context(), client, options)
 			if err != nil {
 				return err
 			}
-			result.Advise(options, cmd.Root().DisplayName(), cluster.selection())
-			if err := cluster.output.Write(cmd.OutOrStdout(), result, func(p *output.Printer) { result.Print(p, namespace) }); err != nil {
+			forPerson := func(p *output.Printer) { result.Print(p, namespace) }
+			if err := cluster.output.Write(cmd.OutOrStdout(), result, forPerson); err != nil {
 				return err
 			}
 			switch {
@@ -70,8 +73,10 @@ or a field is in a fight or suspect, and 1 for an error or an incomplete scan.`,
 			return nil
 		},
 	}
-	cmd.Flags().DurationVarP(&options.Watch, "watch", "w", 0, "after the snapshot, watch for resets for this `duration`")
-	cmd.Flags().StringSliceVar(&options.Resources, "resource", nil, "watch the fields of this `resource` too, spelled as for kubectl get; may be repeated")
+	cmd.Flags().DurationVarP(&options.Watch, "watch", "w", 0,
+		"after the snapshot, watch for resets for this `duration`")
+	cmd.Flags().StringSliceVar(&options.Resources, "resource", nil,
+		"watch the fields of this `resource` too, spelled as for kubectl get; may be repeated")
 	cluster.addTo(cmd)
 	return cmd
 }

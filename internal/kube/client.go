@@ -1,3 +1,5 @@
+// Package kube is the one API client, of the proxy and of the commands. It does without client-go's
+// clientset and discovery packages, which would cost every proxy process 10 MiB of memory.
 package kube
 
 import (
@@ -5,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -14,14 +15,12 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 )
 
 const (
 	defaultTimeout = 30 * time.Second
-	// maxResponse is far above any one object. A page of a list can be larger, so ReadPage streams it.
+	// maxResponse is far above any one object. A page of a list can be larger, so ReadList streams it.
 	maxResponse = 64 << 20
 	// SmallResponse is more than most objects have.
 	SmallResponse = 64 << 10
@@ -66,7 +65,8 @@ func (c *Client) As(header http.Header) *Client {
 func IdentityOf(header http.Header) http.Header {
 	identity := http.Header{}
 	for name, values := range header {
-		if name == "Authorization" || name == "User-Agent" || name == "X-Forwarded-For" || strings.HasPrefix(name, "Impersonate-") {
+		if name == "Authorization" || name == "User-Agent" || name == "X-Forwarded-For" ||
+			strings.HasPrefix(name, "Impersonate-") {
 			identity[name] = values
 		}
 	}
@@ -79,14 +79,15 @@ type Call struct {
 	Query               url.Values
 	Accept, ContentType string
 	Body                []byte
-	// Admit, if set, is asked before Read takes in more than SmallResponse bytes. Its error ends the call.
+	// Admit, if set, is called before Read buffers more than SmallResponse bytes. Its error ends the call.
 	Admit func() error
 }
 
 // URL returns where a call goes.
 func (c *Client) URL(call Call) *url.URL {
 	target := *c.Server
-	target.Path, target.RawPath, target.RawQuery = strings.TrimRight(target.Path, "/")+call.Path, "", call.Query.Encode()
+	target.Path, target.RawPath = strings.TrimRight(target.Path, "/")+call.Path, ""
+	target.RawQuery = call.Query.Encode()
 	return &target
 }
 
@@ -97,10 +98,7 @@ func (c *Client) Open(ctx context.Context, call Call) (*http.Response, error) {
 		return nil, err
 	}
 	maps.Copy(req.Header, c.header)
-	req.Header.Set("Accept", "application/json")
-	if call.Accept != "" {
-		req.Header.Set("Accept", call.Accept)
-	}
+	req.Header.Set("Accept", cmp.Or(call.Accept, "application/json"))
 	if call.ContentType != "" {
 		req.Header.Set("Content-Type", call.ContentType)
 	}
@@ -132,13 +130,6 @@ func (c *Client) Decode(ctx context.Context, call Call, into any) error {
 	return json.Unmarshal(body, into)
 }
 
-// Resources returns what discovery lists for a group version.
-func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
-	var list metav1.APIResourceList
-	err := c.Decode(ctx, Call{Path: GroupVersionPath(gv)}, &list)
-	return list.APIResources, err
-}
-
 func readBody(resp *http.Response, admit func() error) ([]byte, error) {
 	defer func() { _ = resp.Body.Close() }()
 	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 4<<10), SmallResponse)+bytes.MinRead))
@@ -154,9 +145,6 @@ func readBody(resp *http.Response, admit func() error) ([]byte, error) {
 	return body.Bytes(), err
 }
 
-// ErrStarting means that the server refused a call while it was not ready, so the refusal may not last.
-var ErrStarting = errors.New("the API server is not ready, so its refusal cannot be believed yet")
-
 // Confirm runs try, and doubts a refusal with one of these codes. A starting server answers 403 until it
 // has loaded RBAC and 404 until it has loaded CRDs. So the refusal stands only if this client then finds
 // the server ready and a second try agrees.
@@ -170,11 +158,12 @@ func (c *Client) Confirm(ctx context.Context, try func() error, codes ...int) er
 	return try()
 }
 
-// Ready returns ErrStarting unless the server's /readyz passes.
+// Ready returns an error unless the server's /readyz passes.
 func (c *Client) Ready(ctx context.Context) error {
 	if _, _, err := c.Read(ctx, Call{Path: "/readyz", Accept: "*/*"}); err != nil {
-		// Not wrapped: a 403 from /readyz must not pass for the answer to another call.
-		return fmt.Errorf("%w (/readyz: %s)", ErrStarting, err.Error())
+		// Not wrapped: a 403 from /readyz must not be mistaken for the answer to another call.
+		return fmt.Errorf("the API server is not ready, so its refusal cannot be believed yet (/readyz: %s)",
+			err.Error())
 	}
 	return nil
 }

@@ -3,115 +3,110 @@ package kube
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
-	utilversion "k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/version"
 )
 
-// Served is a kind as the server offers it.
+// Served is one version of a resource, as discovery lists it.
 type Served struct {
 	Ref
-	Kind     string
+	Kind string
+	// Scalable says that it has a scale subresource.
 	Scalable bool
+	// API is its whole entry in discovery.
+	API metav1.APIResource
 }
 
-// Version asks the server for its version, and so also shows whether it can be reached.
-func (c *Client) Version(ctx context.Context) (info version.Info, err error) {
-	if err := c.GetPath(ctx, "/version", &info); err != nil {
-		return info, fmt.Errorf("cannot use the API server at %s: %w; check --kubeconfig and --context", c.Config.Host, err)
-	}
-	return info, nil
+// Resources returns what discovery lists for a group version, subresources included. It fails as Read does.
+func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
+	var list metav1.APIResourceList
+	err := c.Decode(ctx, Call{Path: groupVersionPath(gv)}, &list)
+	return list.APIResources, err
 }
 
-// CheckNamespace refuses a namespace that cannot or does not exist, since a list in it would look clean.
-// The empty one, which means all, passes, and so does one that the user may not ask about.
-func (c *Client) CheckNamespace(ctx context.Context, namespace string) error {
-	if namespace == "" {
-		return nil
+// DiscoverResource returns nil if the group version lacks the resource. It fails as Read does.
+func (c *Client) DiscoverResource(ctx context.Context, resource schema.GroupVersionResource) (*Served, error) {
+	all, err := c.servedIn(ctx, resource.GroupVersion())
+	if i := slices.IndexFunc(all, func(s Served) bool { return s.Resource == resource.Resource }); i >= 0 {
+		return &all[i], nil
 	}
-	if len(validation.IsDNS1123Label(namespace)) > 0 || apierrors.IsNotFound(c.Get(ctx, Resource("", "v1", "namespaces").Named(namespace), nil)) {
-		return fmt.Errorf("there is no namespace %q; name another with -n, or look in all with -A", namespace)
-	}
-	return nil
+	return nil, err
 }
 
 // Discover finds the resource of a kind, at its most preferred version. As in the HPA controller,
 // the kind may be in all lower case. It returns nil if the server has no such kind.
 func (c *Client) Discover(ctx context.Context, kind schema.GroupKind) (*Served, error) {
-	versions, err := c.versionsOf(ctx, kind.Group)
+	// The group is looked up in the server's list, so that a name from an object never becomes a path.
+	versions, err := c.groupVersions(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("discover %s: %w", kind, err)
 	}
 	for _, gv := range versions {
-		var list metav1.APIResourceList
-		if err := c.GetPath(ctx, GroupVersionPath(gv), &list); apierrors.IsNotFound(err) {
+		if gv.Group != kind.Group {
 			continue
-		} else if err != nil {
+		}
+		all, err := c.servedInWithRetry(ctx, gv)
+		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("discover %s: %w", kind, err)
 		}
-		for _, resource := range list.APIResources {
-			if !strings.Contains(resource.Name, "/") && (resource.Kind == kind.Kind || strings.ToLower(resource.Kind) == kind.Kind) {
-				scalable := slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Name+"/scale" })
-				return &Served{Ref: Resource(gv.Group, gv.Version, resource.Name), Kind: resource.Kind, Scalable: scalable}, nil
+		for _, served := range all {
+			if served.Kind == kind.Kind || strings.ToLower(served.Kind) == kind.Kind {
+				return &served, nil
 			}
 		}
 	}
 	return nil, nil
 }
 
-// versionsOf looks the group up in the server's list, so that a name from an object never becomes a path.
-func (c *Client) versionsOf(ctx context.Context, group string) (versions []schema.GroupVersion, err error) {
-	if group == "" {
-		return []schema.GroupVersion{{Version: "v1"}}, nil
+// DiscoverAll lists all resources in the server's order of preference. A group version that does not
+// answer, as an aggregated one may not, is named in failed and hides no other.
+func (c *Client) DiscoverAll(ctx context.Context) (all []Served, failed []string, err error) {
+	versions, err := c.groupVersions(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
+	for _, gv := range versions {
+		served, err := c.servedInWithRetry(ctx, gv)
+		if err != nil {
+			failed = append(failed, gv.String())
+		}
+		all = append(all, served...)
+	}
+	return all, failed, ctx.Err()
+}
+
+func (c *Client) groupVersions(ctx context.Context) ([]schema.GroupVersion, error) {
 	var list metav1.APIGroupList
-	if err := c.GetPath(ctx, "/apis", &list); err != nil {
-		return nil, err
-	}
-	for _, served := range list.Groups {
-		if served.Name == group {
-			for _, v := range served.Versions {
-				versions = append(versions, schema.GroupVersion{Group: group, Version: v.Version})
-			}
+	err := c.call(ctx, Call{Path: "/apis"}, &list)
+	versions := []schema.GroupVersion{{Version: "v1"}}
+	for _, group := range list.Groups {
+		for _, v := range group.Versions {
+			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: v.Version})
 		}
 	}
-	return versions, nil
+	return versions, err
 }
 
-// LacksNativeSidecars reports whether the server is known to be older than 1.29.
-func LacksNativeSidecars(server version.Info) bool {
-	parsed, err := utilversion.ParseGeneric(server.GitVersion)
-	return err == nil && parsed.LessThan(utilversion.MajorMinor(1, 29))
+func (c *Client) servedIn(ctx context.Context, gv schema.GroupVersion) (all []Served, err error) {
+	resources, err := c.Resources(ctx, gv)
+	for _, r := range resources {
+		if !strings.Contains(r.Name, "/") {
+			isScale := func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/scale" }
+			ref := Resource(gv.Group, gv.Version, r.Name)
+			all = append(all, Served{ref, r.Kind, slices.ContainsFunc(resources, isScale), r})
+		}
+	}
+	return all, err
 }
 
-// Clock tells the API server's time, on which machines whose own clocks differ can agree.
-type Clock struct{ ahead time.Duration }
-
-// Now is good to about a second.
-func (c Clock) Now() time.Time { return time.Now().Add(c.ahead) }
-
-// Clock reads the server's.
-func (c *Client) Clock(ctx context.Context) (Clock, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout())
-	defer cancel()
-	asked := time.Now()
-	resp, err := c.Open(ctx, Call{Path: "/version"})
-	if err != nil {
-		return Clock{}, fmt.Errorf("ask the API server for its time: %w", err)
-	}
-	defer resp.Body.Close()
-	// The header has whole seconds, so our own clock is the better one unless it is seen to be wrong.
-	stated, unreadable := http.ParseTime(resp.Header.Get("Date"))
-	if unreadable == nil && (stated.After(time.Now()) || stated.Before(asked.Add(-time.Second))) {
-		return Clock{time.Until(stated)}, nil
-	}
-	return Clock{}, nil
+func (c *Client) servedInWithRetry(ctx context.Context, gv schema.GroupVersion) (all []Served, err error) {
+	err = c.retry(ctx, func(ctx context.Context) (err error) {
+		all, err = c.servedIn(ctx, gv)
+		return err
+	})
+	return all, err
 }

@@ -9,54 +9,95 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// PageSize is kubectl's.
-const PageSize = "500"
-
-// Page is one page of a list.
-type Page[T any] struct {
-	metav1.ListMeta
-	Items []T
+// ListOptions select the objects of a list.
+type ListOptions struct {
+	LabelSelector, FieldSelector string
+	// Retry repeats a page that the server refuses with Retry-After, and puts the server's message in an error.
+	Retry bool
 }
 
-// ReadPage decodes each item as it arrives. The server limits a page by its number of items,
-// so its JSON can be hundreds of megabytes, where little of that is of use to the caller.
-func ReadPage[T any](ctx context.Context, c *Client, call Call, decode func([]byte) (T, error)) (Page[T], error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout())
-	defer cancel()
-	var page Page[T]
-	resp, err := c.Open(ctx, call)
-	if err != nil {
-		return page, err
+// List calls visit for each object that matches a label selector.
+// It returns the resourceVersion from which a watch continues the list.
+func List[T any](ctx context.Context, c *Client, r Ref, selector string, visit func(*T)) (string, error) {
+	version, err := c.ReadList(ctx, r, ListOptions{LabelSelector: selector, Retry: true}, Decoding(visit))
+	return version, r.Right("list").Explain(err)
+}
+
+// Decoding makes a visitor for ReadList of one that takes decoded objects.
+func Decoding[T any](visit func(*T)) func([]byte) error {
+	return func(data []byte) error {
+		item := new(T)
+		if err := json.Unmarshal(data, item); err != nil {
+			return err
+		}
+		visit(item)
+		return nil
 	}
-	defer func() { _ = resp.Body.Close() }()
-	err = page.read(json.NewDecoder(resp.Body), decode)
-	return page, err
 }
 
-func (p *Page[T]) read(stream *json.Decoder, decode func([]byte) (T, error)) error {
-	if err := expect(stream, '{'); err != nil {
+// ReadList pages through a list, and returns its resourceVersion. It calls visit with the JSON of each item as that
+// arrives: the server limits a page by its number of items, so a whole one can be hundreds of megabytes.
+func (c *Client) ReadList(ctx context.Context, r Ref, options ListOptions, visit func([]byte) error) (string, error) {
+	if err := r.checkNames(); err != nil {
+		return "", err
+	}
+	const pageSize = "500" // as in kubectl
+	query := url.Values{
+		"limit": {pageSize}, "labelSelector": {options.LabelSelector}, "fieldSelector": {options.FieldSelector},
+	}
+	var page metav1.ListMeta
+	next := func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, c.Timeout())
+		defer cancel()
+		resp, err := c.Open(ctx, Call{Path: r.Path(), Query: query})
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		page, err = readPage(json.NewDecoder(resp.Body), visit)
 		return err
+	}
+	for {
+		var err error
+		if options.Retry {
+			err = c.retry(ctx, next)
+		} else {
+			err = next(ctx)
+		}
+		if err != nil {
+			return "", err
+		}
+		if page.Continue == "" {
+			return page.ResourceVersion, nil
+		}
+		query.Set("continue", page.Continue)
+	}
+}
+
+func readPage(stream *json.Decoder, visit func([]byte) error) (page metav1.ListMeta, err error) {
+	if err := expect(stream, '{'); err != nil {
+		return page, err
 	}
 	for stream.More() {
 		key, err := stream.Token()
 		switch {
 		case err != nil:
 		case key == "metadata":
-			err = stream.Decode(&p.ListMeta)
+			err = stream.Decode(&page)
 		case key == "items":
-			err = p.readItems(stream, decode)
+			err = readItems(stream, visit)
 		default:
 			err = stream.Decode(new(json.RawMessage))
 		}
 		if err != nil {
-			return err
+			return page, err
 		}
 	}
-	// More is also false where the stream breaks, and a part of a list must not pass for all of it.
-	return expect(stream, '}')
+	// More is also false where the stream breaks, and a part of a list must not be mistaken for all of it.
+	return page, expect(stream, '}')
 }
 
-func (p *Page[T]) readItems(stream *json.Decoder, decode func([]byte) (T, error)) error {
+func readItems(stream *json.Decoder, visit func([]byte) error) error {
 	start, err := stream.Token()
 	if err != nil || start == nil {
 		return err
@@ -65,15 +106,13 @@ func (p *Page[T]) readItems(stream *json.Decoder, decode func([]byte) (T, error)
 		return fmt.Errorf("a list has %v where its items should start", start)
 	}
 	for stream.More() {
-		var raw json.RawMessage
-		if err := stream.Decode(&raw); err != nil {
+		var item json.RawMessage
+		if err := stream.Decode(&item); err != nil {
 			return err
 		}
-		item, err := decode(raw)
-		if err != nil {
+		if err := visit(item); err != nil {
 			return err
 		}
-		p.Items = append(p.Items, item)
 	}
 	return expect(stream, ']')
 }
@@ -87,34 +126,4 @@ func expect(stream *json.Decoder, want json.Delim) error {
 		return fmt.Errorf("a list has %v where %v should be", token, want)
 	}
 	return nil
-}
-
-// List calls visit for each object that matches a label selector, holding one page at a time.
-// It returns the resourceVersion from which a watch continues the list.
-func List[T any](ctx context.Context, c *Client, r Ref, selector string, visit func(*T)) (string, error) {
-	if err := r.checkNames(); err != nil {
-		return "", r.Right("list").Explain(err)
-	}
-	decode := func(data []byte) (*T, error) {
-		item := new(T)
-		return item, json.Unmarshal(data, item)
-	}
-	query := url.Values{"limit": {PageSize}, "labelSelector": {selector}}
-	for {
-		var page Page[*T]
-		err := c.retry(ctx, func(ctx context.Context) (err error) {
-			page, err = ReadPage(ctx, c, Call{Path: r.Path(), Query: query}, decode)
-			return err
-		})
-		if err != nil {
-			return "", r.Right("list").Explain(err)
-		}
-		for _, item := range page.Items {
-			visit(item)
-		}
-		if page.Continue == "" {
-			return page.ResourceVersion, nil
-		}
-		query.Set("continue", page.Continue)
-	}
 }

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The calls here are for bodies that are the program's own. So unlike Read they may repeat
-// a call when the server asks for that, and their errors give the server's words.
+// The calls in this file send no operator's body. So unlike Read they may be repeated when the
+// server asks for that, and their errors may hold the server's message, which can quote the body.
 
 const maxTries = 10
 
@@ -62,14 +62,6 @@ func InServersWords(err error) error {
 	return err
 }
 
-func (c *Client) callOn(ctx context.Context, verb string, r Ref, call Call, into any) error {
-	if err := r.checkNames(); err != nil {
-		return r.Right(verb).Explain(err)
-	}
-	call.Path = r.Path()
-	return r.Right(verb).Explain(c.call(ctx, call, into))
-}
-
 // checkNames refuses a name that would lead to another path. Names come from other objects too.
 func (r Ref) checkNames() error {
 	for _, segment := range []string{r.Namespace, r.Name} {
@@ -78,11 +70,6 @@ func (r Ref) checkNames() error {
 		}
 	}
 	return nil
-}
-
-// GetPath reads a path that is no resource, such as /version.
-func (c *Client) GetPath(ctx context.Context, path string, into any) error {
-	return c.call(ctx, Call{Path: path}, into)
 }
 
 // Get reads one object. into may be nil.
@@ -97,7 +84,11 @@ func (c *Client) Create(ctx context.Context, r Ref, object, into any) error {
 
 // Patch sends a merge patch.
 func (c *Client) Patch(ctx context.Context, r Ref, patch any) error {
-	return c.send(ctx, "patch", r, Call{Method: http.MethodPatch, ContentType: string(types.MergePatchType)}, patch, nil)
+	return c.send(ctx, "patch", r, patchCall(types.MergePatchType), patch, nil)
+}
+
+func patchCall(patchType types.PatchType) Call {
+	return Call{Method: http.MethodPatch, ContentType: string(patchType)}
 }
 
 // Operation is one step of a JSON patch.
@@ -109,13 +100,14 @@ type Operation struct {
 
 // Edit sends a JSON patch. into may be nil.
 func (c *Client) Edit(ctx context.Context, r Ref, patch []Operation, into any) error {
-	return c.send(ctx, "patch", r, Call{Method: http.MethodPatch, ContentType: string(types.JSONPatchType)}, patch, into)
+	return c.send(ctx, "patch", r, patchCall(types.JSONPatchType), patch, into)
 }
 
 // Apply is a forced server-side apply. RBAC can allow it for one name, even where it creates the object.
 func (c *Client) Apply(ctx context.Context, r Ref, manager string, object any) error {
-	query := url.Values{"fieldManager": {manager}, "force": {"true"}}
-	return c.send(ctx, "patch", r, Call{Method: http.MethodPatch, ContentType: string(types.ApplyYAMLPatchType), Query: query}, object, nil)
+	call := patchCall(types.ApplyYAMLPatchType)
+	call.Query = url.Values{"fieldManager": {manager}, "force": {"true"}}
+	return c.send(ctx, "patch", r, call, object, nil)
 }
 
 // Delete deletes an object, if it exists.
@@ -124,7 +116,8 @@ func (c *Client) Delete(ctx context.Context, r Ref) error {
 	if c.dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	if err := c.send(ctx, "delete", r, Call{Method: http.MethodDelete, ContentType: "application/json"}, options, nil); !apierrors.IsNotFound(err) {
+	call := Call{Method: http.MethodDelete, ContentType: "application/json"}
+	if err := c.send(ctx, "delete", r, call, options, nil); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -137,14 +130,25 @@ func (c *Client) DryRun() *Client {
 	return &dry
 }
 
-func (c *Client) send(ctx context.Context, verb string, r Ref, call Call, body, into any) (err error) {
-	if call.Body, err = json.Marshal(body); err != nil {
+func (c *Client) send(ctx context.Context, verb string, r Ref, call Call, body, into any) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
 		return err
 	}
+	call.Body = encoded
 	if c.dryRun {
 		query := url.Values{"dryRun": {metav1.DryRunAll}}
 		maps.Copy(query, call.Query)
 		call.Query = query
 	}
 	return c.callOn(ctx, verb, r, call, into)
+}
+
+func (c *Client) callOn(ctx context.Context, verb string, r Ref, call Call, into any) error {
+	err := r.checkNames()
+	if err == nil {
+		call.Path = r.Path()
+		err = c.call(ctx, call, into)
+	}
+	return r.Right(verb).Explain(err)
 }

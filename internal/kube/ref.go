@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,32 +31,28 @@ func (r Ref) Named(name string) Ref {
 	return r
 }
 
-// Right is what RBAC must allow for a verb on r.
+// Right returns the permission that a verb on r needs.
 func (r Ref) Right(verb string) Right {
 	return Right{Verb: verb, Resource: r.GroupResource(), Namespace: r.Namespace}
 }
 
-// Path returns where the server has what r names.
+// Path returns the URL path of what r names.
 func (r Ref) Path() string {
-	path := GroupVersionPath(r.GroupVersion())
+	path := groupVersionPath(r.GroupVersion())
 	if r.Namespace != "" && r.Resource != "namespaces" {
 		path += "/namespaces/" + r.Namespace
 	}
-	if path += "/" + r.Resource; r.Name != "" {
-		path += "/" + r.Name
-	}
-	return path
+	return strings.TrimSuffix(path+"/"+r.Resource+"/"+r.Name, "/")
 }
 
-// GroupVersionPath returns where the server has a group version, such as /apis/apps/v1.
-func GroupVersionPath(gv schema.GroupVersion) string {
+func groupVersionPath(gv schema.GroupVersion) string {
 	if gv.Group == "" {
 		return "/api/" + gv.Version
 	}
 	return "/apis/" + gv.String()
 }
 
-// Right is one thing that RBAC can allow. An empty Namespace means the whole cluster.
+// Right is one RBAC permission. An empty Namespace means the whole cluster.
 type Right struct {
 	Verb      string
 	Resource  schema.GroupResource

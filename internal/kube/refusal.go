@@ -41,7 +41,8 @@ func (r *RefusalError) Error() string {
 
 // Response returns the refusal as it came.
 func (r *RefusalError) Response() *http.Response {
-	return &http.Response{StatusCode: r.Code, Header: r.header, ContentLength: int64(len(r.body)), Body: io.NopCloser(bytes.NewReader(r.body))}
+	body := io.NopCloser(bytes.NewReader(r.body))
+	return &http.Response{StatusCode: r.Code, Header: r.header, ContentLength: int64(len(r.body)), Body: body}
 }
 
 // Status decodes the refusal of a call that asked for JSON. Of any other, only the code is set.

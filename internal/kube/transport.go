@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A connection that has gone silent is given up after both of these.
+	// A connection that has gone silent is closed after the sum of these.
 	pingAfter   = 4 * time.Second
 	pingTimeout = 5 * time.Second
 	// reloadEvery limits how often a failure makes the transport read its files again.
@@ -34,14 +34,6 @@ const (
 	// Watching is Multiplexed for responses that last, of which there may be thousands.
 	Watching
 )
-
-// Window is the most that is held of a response whose caller reads slowly. It is also what can arrive in one round trip.
-func (p Protocol) Window() int {
-	if p == Watching {
-		return 64 << 10
-	}
-	return 256 << 10
-}
 
 // Transport carries requests with the credentials of its config, if that has any.
 // It reads the config's files again when the server's certificate or its own token is refused,
@@ -63,7 +55,8 @@ type connections struct {
 func NewTransport(config *rest.Config, protocol Protocol) (*Transport, error) {
 	t := &Transport{config: config, protocol: protocol}
 	if err := t.load(); err != nil {
-		return nil, fmt.Errorf("cannot load the API server's certificate or the credentials for it: %w; check the files that the kubeconfig names", err)
+		return nil, fmt.Errorf("cannot load the API server's certificate or the credentials for it: %w; "+
+			"check the files that the kubeconfig names", err)
 	}
 	return t, nil
 }
@@ -85,7 +78,9 @@ func (t *Transport) load() error {
 		MaxIdleConnsPerHost: 25,
 		DisableCompression:  t.config.DisableCompression,
 		Protocols:           new(http.Protocols),
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxReceiveBufferPerStream: t.protocol.Window()},
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxReceiveBufferPerStream: t.Window(),
+		},
 	}
 	pool.Protocols.SetHTTP1(true)
 	pool.Protocols.SetHTTP2(t.protocol != Upgradable)
@@ -105,8 +100,14 @@ func (t *Transport) load() error {
 	return nil
 }
 
-// Window is that of the transport's protocol.
-func (t *Transport) Window() int { return t.protocol.Window() }
+// Window is the HTTP/2 receive window: the most that is buffered of a response whose caller reads slowly.
+// It is also what can arrive in one round trip.
+func (t *Transport) Window() int {
+	if t.protocol == Watching {
+		return 64 << 10
+	}
+	return 256 << 10
+}
 
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -122,7 +123,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	if req.GetBody != nil {
 		req = req.Clone(req.Context())
-		if req.Body, err = req.GetBody(); err != nil {
+		req.Body, err = req.GetBody()
+		if err != nil {
 			return nil, err
 		}
 	}

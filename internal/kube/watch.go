@@ -15,10 +15,12 @@ import (
 )
 
 // Watch follows a collection from options.ResourceVersion, with bookmarks. decode gets the JSON of each object.
-func (c *Client) Watch(ctx context.Context, r Ref, options metav1.ListOptions, decode func([]byte) (runtime.Object, error)) (watch.Interface, error) {
-	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {options.ResourceVersion}}
-	if options.FieldSelector != "" {
-		query.Set("fieldSelector", options.FieldSelector)
+func (c *Client) Watch(
+	ctx context.Context, r Ref, options metav1.ListOptions, decode func([]byte) (runtime.Object, error),
+) (watch.Interface, error) {
+	query := url.Values{
+		"watch": {"true"}, "allowWatchBookmarks": {"true"},
+		"resourceVersion": {options.ResourceVersion}, "fieldSelector": {options.FieldSelector},
 	}
 	if options.TimeoutSeconds != nil {
 		query.Set("timeoutSeconds", strconv.FormatInt(*options.TimeoutSeconds, 10))
@@ -27,8 +29,8 @@ func (c *Client) Watch(ctx context.Context, r Ref, options metav1.ListOptions, d
 	if err != nil {
 		return nil, err
 	}
-	events := eventDecoder{resp.Body, json.NewDecoder(resp.Body), decode}
-	return watch.NewStreamWatcher(events, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
+	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+	return watch.NewStreamWatcher(eventDecoder{resp.Body, json.NewDecoder(resp.Body), decode}, reporter), nil
 }
 
 type eventDecoder struct {

@@ -1,11 +1,10 @@
 package ownership
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Autoscaler is the little that is kept of a HorizontalPodAutoscaler or a ScaledObject.
@@ -16,7 +15,7 @@ type Autoscaler struct {
 	Mode string
 	// MinReplicas and MaxReplicas are its range, with its kind's defaults.
 	MinReplicas, MaxReplicas int64
-	// ClaimsZero says that a count of 0 is its own: it will end that by itself, or a person told it to stay there.
+	// ClaimsZero says that a count of 0 is its own: it will scale up by itself, or a person told it to stay at 0.
 	ClaimsZero bool
 	// UndoesZero says that it would scale the workload up again if someone else set the count to 0.
 	// A plain HPA does nothing at 0.
@@ -33,7 +32,7 @@ type Autoscaler struct {
 	// LastScale is when it last changed the count. It is zero if that is not known.
 	LastScale time.Time
 
-	// owner made this HPA. If that is an autoscaler, it speaks for the HPA.
+	// owner is the HPA's owner, which may be the autoscaler that created it.
 	owner owner
 }
 
@@ -47,44 +46,59 @@ type Target struct {
 // is matches as the HPA controller's REST mapper does.
 func (t Target) is(kind string) bool { return t.Kind == kind || t.Kind == strings.ToLower(kind) }
 
-// The types below are the parts that the kinds have in common. They name only the fields that matter,
-// so that the rest is never decoded.
-
-type metadata struct {
-	Namespace, Name, ResourceVersion string
-	DeletionTimestamp                *metav1.Time
-	OwnerReferences                  []struct {
-		Kind, Name string
-		Controller bool
-	}
-	// A struct would also match keys in another letter case.
-	Annotations map[string]string
-}
-
-type reference struct{ APIVersion, Kind, Name string }
-
-type conditions []struct {
-	Type   string
-	Status metav1.ConditionStatus
-}
-
-func (cs conditions) has(conditionType string, status metav1.ConditionStatus) bool {
-	for _, c := range cs {
-		if c.Type == conditionType {
-			return c.Status == status
+// Distinct returns the autoscalers of one workload. An HPA that another of them created to scale through, as KEDA
+// does, is merged into its creator. The order depends on kinds and names alone, with HPAs last.
+func Distinct(all []*Autoscaler) []Autoscaler {
+	distinct := make([]Autoscaler, 0, len(all))
+	for _, a := range all {
+		if slices.ContainsFunc(all, a.createdBy) {
+			continue
 		}
+		merged := *a
+		for _, hpa := range all {
+			if hpa.createdBy(a) {
+				merged.merge(*hpa)
+			}
+		}
+		distinct = append(distinct, merged)
 	}
-	return false
+	slices.SortFunc(distinct, func(a, b Autoscaler) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	return distinct
 }
 
-// newWatched returns an entry with no autoscaler if the reference can name no workload.
-func newWatched(kind string, meta metadata, target reference) *watched {
-	w := &watched{ObjectMeta: metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion}}
-	if gv, err := schema.ParseGroupVersion(target.APIVersion); err == nil && target.Name != "" {
-		w.autoscaler = &Autoscaler{
-			Kind: kind, Name: meta.Name, Mode: meta.Annotations["replicaguard.io/mode"],
-			Target: Target{Group: gv.Group, Kind: target.Kind, Namespace: meta.Namespace, Name: target.Name},
-		}
+// combine merges all of a workload's autoscalers into the first, which is the same in every replica of the guard.
+func combine(all []*Autoscaler) (first Autoscaler, rivals []Autoscaler) {
+	distinct := Distinct(all)
+	first = distinct[0]
+	for _, rival := range distinct[1:] {
+		first.merge(rival)
+		rivals = append(rivals, rival)
 	}
-	return w
+	return first, rivals
+}
+
+func (a *Autoscaler) createdBy(other *Autoscaler) bool {
+	return other.Kind != horizontalPodAutoscaler && a.owner == owner{other.Kind, other.Name}
+}
+
+func (a *Autoscaler) merge(other Autoscaler) {
+	a.Mode = cmp.Or(a.Mode, other.Mode)
+	a.ClaimsZero = a.ClaimsZero || other.ClaimsZero
+	a.UndoesZero = a.UndoesZero || other.UndoesZero
+	a.MayScaleToZero = a.MayScaleToZero || other.MayScaleToZero
+	a.Paused = a.Paused || other.Paused
+	a.PausedAtNonzero = a.PausedAtNonzero || other.PausedAtNonzero
+	a.DesiredReplicas = max(a.DesiredReplicas, other.DesiredReplicas)
+	if other.LastScale.After(a.LastScale) {
+		a.LastScale = other.LastScale
+	}
+}
+
+func (a *Autoscaler) rank() int {
+	if a.Kind == horizontalPodAutoscaler {
+		return 1
+	}
+	return 0
 }

@@ -9,42 +9,30 @@ import (
 // index finds autoscalers by their target. An Autoscaler in it never changes.
 type index struct {
 	mu sync.RWMutex
-	// A request names a resource and not a kind, so the keys leave Kind empty.
-	byTarget map[Target][]*Autoscaler
-	// inScope counts the autoscalers by the Group and the Namespace of their targets.
-	inScope map[Target]int
+	// byScope has the autoscalers of each name. A request names a resource and not a kind, so no key has the kind.
+	byScope map[scope]map[string][]*Autoscaler
 }
 
-func newIndex() index { return index{byTarget: map[Target][]*Autoscaler{}, inScope: map[Target]int{}} }
+type scope struct{ group, namespace string }
 
-func (x *index) count(a *Autoscaler, change int) {
-	scope := Target{Group: a.Target.Group, Namespace: a.Target.Namespace}
-	x.inScope[scope] += change
-	if x.inScope[scope] == 0 {
-		delete(x.inScope, scope)
-	}
-}
+func newIndex() *index { return &index{byScope: map[scope]map[string][]*Autoscaler{}} }
 
 func (x *index) hasAny(group, namespace string) bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.inScope[Target{Group: group, Namespace: namespace}] > 0
+	return len(x.byScope[scope{group, namespace}]) > 0
 }
 
-func anyKind(t Target) Target {
-	t.Kind = ""
-	return t
-}
-
+// find ignores the target's kind.
 func (x *index) find(t Target) []*Autoscaler {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.Clone(x.byTarget[anyKind(t)])
+	return slices.Clone(x.get(t))
 }
 
-// speaker returns the autoscaler that speaks for all of a target's, or nil if it has none.
-func (x *index) speaker(t Target) *Autoscaler {
-	all := slices.DeleteFunc(x.find(t), func(a *Autoscaler) bool { return !strings.EqualFold(a.Target.Kind, t.Kind) })
+// combined returns all autoscalers of a target merged into one, or nil if it has none.
+func (x *index) combined(t Target) *Autoscaler {
+	all := slices.DeleteFunc(x.find(t), func(a *Autoscaler) bool { return !t.hasKindOf(a) })
 	if len(all) == 0 {
 		return nil
 	}
@@ -57,19 +45,31 @@ func (x *index) speaker(t Target) *Autoscaler {
 func (x *index) swap(previous, current *Autoscaler) (released bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if previous != nil {
+		isPrevious := func(a *Autoscaler) bool { return a == previous }
+		x.put(previous.Target, slices.DeleteFunc(x.get(previous.Target), isPrevious))
+	}
 	if current != nil {
-		key := anyKind(current.Target)
-		x.byTarget[key] = append(x.byTarget[key], current)
-		x.count(current, 1)
+		x.put(current.Target, append(x.get(current.Target), current))
 	}
-	if previous == nil {
-		return false
+	return previous != nil && !slices.ContainsFunc(x.get(previous.Target), previous.Target.hasKindOf)
+}
+
+func (t Target) hasKindOf(a *Autoscaler) bool { return strings.EqualFold(a.Target.Kind, t.Kind) }
+
+func (x *index) get(t Target) []*Autoscaler { return x.byScope[scope{t.Group, t.Namespace}][t.Name] }
+
+// put leaves no empty entry behind.
+func (x *index) put(t Target, all []*Autoscaler) {
+	key := scope{t.Group, t.Namespace}
+	if x.byScope[key] == nil {
+		x.byScope[key] = map[string][]*Autoscaler{}
 	}
-	x.count(previous, -1)
-	key := anyKind(previous.Target)
-	others := slices.DeleteFunc(x.byTarget[key], func(a *Autoscaler) bool { return a == previous })
-	if x.byTarget[key] = others; len(others) == 0 {
-		delete(x.byTarget, key)
+	x.byScope[key][t.Name] = all
+	if len(all) == 0 {
+		delete(x.byScope[key], t.Name)
 	}
-	return !slices.ContainsFunc(others, func(a *Autoscaler) bool { return strings.EqualFold(a.Target.Kind, previous.Target.Kind) })
+	if len(x.byScope[key]) == 0 {
+		delete(x.byScope, key)
+	}
 }

@@ -16,27 +16,29 @@ import (
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
-// How long an answer about a resource is trusted. "It has no scale" leaves writes unguarded, so that is soon asked again.
+// How long an answer about a resource is cached. "It has no scale" leaves writes unguarded, so it expires soon.
 const (
 	scalableLifetime   = 10 * time.Second
 	unscalableLifetime = time.Second
 )
 
-// refreshWait is how long a write waits for a newer answer where there is an older one.
+// refreshWait is how long a write waits for a newer answer where there is an expired one.
 const refreshWait = 2 * time.Second
 
 const crdResource = "customresourcedefinitions.apiextensions.k8s.io"
 
 var defaultCountPath = []string{"spec", "replicas"}
 
-// scalable says where a resource keeps its count. The zero value is a resource with no scale subresource.
+var errCRDsForbidden = fmt.Errorf("%w: replicaguard may not read CRDs, so it assumes that custom resources keep "+
+	"their count where it last saw it, or else at .spec.replicas; if one does not, add to a ClusterRole of its "+
+	`account: {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["get"]}`,
+	ErrMissingRight)
+
+// scalable is a cached answer about a resource. Its kind is empty if the resource does not exist.
 type scalable struct {
 	kind string
-	path []string
-	// atomic is the ancestor of path that an apply replaces as a whole, if schemaKnown.
-	atomic      []string
-	schemaKnown bool
-	expires     time.Time
+	CountField
+	expires time.Time
 }
 
 var builtInWorkloads = map[schema.GroupResource]string{
@@ -53,14 +55,14 @@ var builtInGroups = []string{
 	"rbac.authorization", "resource", "scheduling", "storage", "storagemigration",
 }
 
-// mayScale needs no cache, so that Leases and the like flow before there is one.
+// mayScale needs no I/O, so that writes to Leases and the like pass before the autoscalers are listed.
 func mayScale(resource schema.GroupResource) bool {
 	name, underKubernetes := strings.CutSuffix(resource.Group, ".k8s.io")
 	builtIn := !strings.Contains(resource.Group, ".") || underKubernetes && slices.Contains(builtInGroups, name)
 	return !builtIn || builtInWorkloads[resource] != ""
 }
 
-// scalables looks custom resources up when an autoscaled one is written. It remembers only those that exist.
+// scalables looks custom resources up when an autoscaled one is written. It caches only those that exist.
 type scalables struct {
 	client *kube.Client
 	fault  func(subject string, err error)
@@ -70,7 +72,11 @@ type scalables struct {
 	refused atomic.Pointer[schema.GroupVersionResource]
 }
 
-// recheck lets the fault of a missing right end once that is granted, though no further write comes.
+func newScalables(client *kube.Client, fault func(string, error)) *scalables {
+	return &scalables{client: client, fault: fault, known: map[schema.GroupVersionResource]scalable{}}
+}
+
+// recheck clears the fault of a missing permission once that is granted, even if no further write comes.
 func (s *scalables) recheck(ctx context.Context) {
 	if resource := s.refused.Load(); resource != nil {
 		if _, _, err := s.client.Read(ctx, crdOf(*resource)); err == nil || kube.Refused(err, http.StatusNotFound) {
@@ -81,15 +87,19 @@ func (s *scalables) recheck(ctx context.Context) {
 }
 
 func crdOf(resource schema.GroupVersionResource) kube.Call {
-	return kube.Call{Path: "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + resource.GroupResource().String()}
+	const crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"
+	return kube.Call{Path: crds + resource.GroupResource().String()}
 }
 
-// recall is get for a caller that no autoscaler waits on, so "it has no scale" lasts as long as any other answer.
-func (s *scalables) recall(ctx context.Context, resource schema.GroupVersionResource) (scalable, error) {
+func (s *scalables) cached(resource schema.GroupVersionResource) scalable {
 	s.mu.Lock()
-	last := s.known[resource]
-	s.mu.Unlock()
-	if last.path == nil && time.Since(last.expires) < scalableLifetime {
+	defer s.mu.Unlock()
+	return s.known[resource]
+}
+
+// getLazily is get for a resource that may have no autoscaler, so "it has no scale" lasts as long as other answers.
+func (s *scalables) getLazily(ctx context.Context, resource schema.GroupVersionResource) (scalable, error) {
+	if last := s.cached(resource); last.Path == nil && time.Since(last.expires) < scalableLifetime {
 		return last, nil
 	}
 	return s.get(ctx, resource)
@@ -97,69 +107,71 @@ func (s *scalables) recall(ctx context.Context, resource schema.GroupVersionReso
 
 func (s *scalables) get(ctx context.Context, resource schema.GroupVersionResource) (scalable, error) {
 	if kind := builtInWorkloads[resource.GroupResource()]; kind != "" {
-		return scalable{kind: kind, path: defaultCountPath, schemaKnown: true}, nil
+		return scalable{kind: kind, CountField: CountField{Path: defaultCountPath, schemaKnown: true}}, nil
 	}
-	s.mu.Lock()
-	last := s.known[resource]
-	s.mu.Unlock()
+	last := s.cached(resource)
 	if time.Now().Before(last.expires) {
 		return last, nil
 	}
-	if last.path != nil {
+	if last.Path != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, refreshWait)
 		defer cancel()
 	}
 	found, err := s.read(ctx, resource, last)
 	// A path hardly ever changes, so the last one serves for another lifetime.
-	if err != nil && last.path != nil {
+	if err != nil && last.Path != nil {
 		found, err = last, nil
+	}
+	found.expires = time.Now().Add(scalableLifetime)
+	if found.Path == nil {
+		found.expires = time.Now().Add(unscalableLifetime)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if found.expires = time.Now().Add(scalableLifetime); found.path == nil {
-		found.expires = time.Now().Add(unscalableLifetime)
-	}
-	if s.known[resource] = found; found.kind == "" {
+	s.known[resource] = found
+	if found.kind == "" {
 		delete(s.known, resource)
 	}
 	return found, err
 }
 
-// read returns last where the server refuses to say better.
-func (s *scalables) read(ctx context.Context, resource schema.GroupVersionResource, last scalable) (found scalable, err error) {
+// read asks the server. It returns last where the server forbids a better answer.
+func (s *scalables) read(ctx context.Context, resource schema.GroupVersionResource, last scalable) (scalable, error) {
 	var definition crd
-	crdErr := s.client.Confirm(ctx, func() error { return s.client.Decode(ctx, crdOf(resource), &definition) }, http.StatusForbidden)
-	if crdErr == nil {
+	readCRD := func() error { return s.client.Decode(ctx, crdOf(resource), &definition) }
+	err := s.client.Confirm(ctx, readCRD, http.StatusForbidden)
+	if err == nil {
 		s.fault(crdResource, nil)
 		return definition.scalable(resource.Version), nil
 	}
-	if !kube.Refused(crdErr, http.StatusForbidden, http.StatusNotFound) {
-		return found, crdErr
+	if !kube.Refused(err, http.StatusForbidden, http.StatusNotFound) {
+		return scalable{}, err
 	}
+	crdForbidden := kube.Refused(err, http.StatusForbidden)
+
 	// Discovery also knows the resources of aggregated servers, which have no CRD.
+	var found scalable
 	err = s.client.Confirm(ctx, func() error {
-		resources, err := s.client.Resources(ctx, resource.GroupVersion())
-		for _, r := range resources {
-			switch r.Name {
-			case resource.Resource:
-				found.kind = r.Kind
-			case resource.Resource + "/scale":
-				found.path = defaultCountPath
+		served, err := s.client.DiscoverResource(ctx, resource)
+		if served != nil {
+			found.kind = served.Kind
+			if served.Scalable {
+				found.Path = defaultCountPath
 			}
 		}
 		return err
 	}, http.StatusForbidden, http.StatusNotFound)
-	forbidden := kube.Refused(crdErr, http.StatusForbidden)
-	if kube.Refused(err, http.StatusForbidden) || forbidden && last.schemaKnown && found.kind == last.kind {
+	discoveryForbidden := kube.Refused(err, http.StatusForbidden)
+	if discoveryForbidden || crdForbidden && last.schemaKnown && found.kind == last.kind {
 		found = last
 	}
-	if forbidden && (found.path != nil || kube.Refused(err, http.StatusForbidden)) {
+	if crdForbidden && (found.Path != nil || discoveryForbidden) {
 		s.refused.Store(&resource)
-		s.fault(crdResource, fmt.Errorf(`%w: replicaguard may not read CRDs, so it assumes that custom resources keep their count where it last saw it, or else at .spec.replicas; if one does not, add to a ClusterRole of its account: {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["get"]}`, ErrMissingRight))
+		s.fault(crdResource, errCRDsForbidden)
 	}
-	if kube.Refused(err, http.StatusForbidden, http.StatusNotFound) {
-		err = nil
+	if discoveryForbidden || kube.Refused(err, http.StatusNotFound) {
+		return found, nil
 	}
 	return found, err
 }
@@ -177,32 +189,21 @@ type crd struct {
 	}
 }
 
-// CountPath returns where the objects of one version keep their count, given their CustomResourceDefinition in JSON.
-// It returns nil if the version does not exist, or if no version has a scale subresource.
-func CountPath(definition []byte, version string) ([]string, error) {
+// ParseCountField returns where one version keeps its count, given its CustomResourceDefinition in JSON.
+// The Path is nil if the version does not exist, or if no version has a scale subresource.
+func ParseCountField(definition []byte, version string) (CountField, error) {
 	var d crd
-	if err := json.Unmarshal(definition, &d); err != nil {
-		return nil, err
-	}
-	return d.scalable(version).path, nil
-}
-
-// AtomicAncestor returns the path of the atomic value around the count at CountPath, or nil if there is none.
-func AtomicAncestor(definition []byte, version string) ([]string, error) {
-	var d crd
-	if err := json.Unmarshal(definition, &d); err != nil {
-		return nil, err
-	}
-	return d.scalable(version).atomic, nil
+	err := json.Unmarshal(definition, &d)
+	return d.scalable(version).CountField, err
 }
 
 // scalable borrows the path of another version where this one has no scale: the autoscaler may use that one.
 func (d crd) scalable(version string) scalable {
-	found := scalable{schemaKnown: true}
+	found := scalable{CountField: CountField{schemaKnown: true}}
 	var openAPI json.RawMessage
 	for _, v := range d.Spec.Versions {
-		if scale := v.Subresources.Scale; scale != nil && (found.path == nil || v.Name == version) {
-			found.path = strings.Split(strings.TrimPrefix(scale.SpecReplicasPath, "."), ".")
+		if scale := v.Subresources.Scale; scale != nil && (found.Path == nil || v.Name == version) {
+			found.Path = strings.Split(strings.TrimPrefix(scale.SpecReplicasPath, "."), ".")
 		}
 		if v.Name == version {
 			found.kind, openAPI = d.Spec.Names.Kind, v.Schema.OpenAPIV3Schema
@@ -211,7 +212,7 @@ func (d crd) scalable(version string) scalable {
 	if found.kind == "" {
 		return scalable{}
 	}
-	for depth, key := range found.path {
+	for depth, key := range found.Path {
 		var level struct {
 			MapType    string `json:"x-kubernetes-map-type"`
 			Properties map[string]json.RawMessage
@@ -220,7 +221,7 @@ func (d crd) scalable(version string) scalable {
 			break
 		}
 		if level.MapType == "atomic" && depth > 0 {
-			found.atomic = found.path[:depth]
+			found.atomic = found.Path[:depth]
 			break
 		}
 		openAPI = level.Properties[key]

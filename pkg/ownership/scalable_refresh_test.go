@@ -31,7 +31,7 @@ type definitionAnswers struct {
 }
 
 type definitionServer struct {
-	scalables
+	*scalables
 	answers atomic.Pointer[definitionAnswers]
 	calls   atomic.Int32
 	// reported is the last fault.
@@ -63,7 +63,7 @@ func serveDefinitions(t *testing.T, answers definitionAnswers) *definitionServer
 	t.Cleanup(server.Close)
 	client, err := kube.New(&rest.Config{Host: server.URL})
 	require.NoError(t, err)
-	s.scalables = scalables{client: client, fault: func(_ string, err error) { s.reported = err }, known: map[schema.GroupVersionResource]scalable{}}
+	s.scalables = newScalables(client, func(_ string, err error) { s.reported = err })
 	return s
 }
 
@@ -83,7 +83,7 @@ func (s *definitionServer) path(t *testing.T) string {
 	found, err := s.get(ctx, pools)
 	require.NoError(t, err)
 	require.NoError(t, ctx.Err(), "the lookup used up the write's time")
-	return strings.Join(found.path, ".")
+	return strings.Join(found.Path, ".")
 }
 
 func TestAFailedRefreshKeepsTheLastPath(t *testing.T) {

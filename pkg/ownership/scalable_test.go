@@ -17,9 +17,9 @@ func TestWhereACRDKeepsItsCount(t *testing.T) {
 		 "schema":{"openAPIV3Schema":{"properties":{"spec":{"properties":{"size":{"x-kubernetes-map-type":"atomic"}}}}}}},
 		{"name":"v3"}]}}`), &definition))
 	for version, want := range map[string]scalable{
-		"v1": {kind: "Widget", path: []string{"spec", "count"}, schemaKnown: true},
-		"v2": {kind: "Widget", path: []string{"spec", "size", "count"}, atomic: []string{"spec", "size"}, schemaKnown: true},
-		"v3": {kind: "Widget", path: []string{"spec", "count"}, schemaKnown: true},
+		"v1": {kind: "Widget", CountField: CountField{[]string{"spec", "count"}, nil, true}},
+		"v2": {kind: "Widget", CountField: CountField{[]string{"spec", "size", "count"}, []string{"spec", "size"}, true}},
+		"v3": {kind: "Widget", CountField: CountField{[]string{"spec", "count"}, nil, true}},
 		// Any caller can name any version, so one that does not exist must leave nothing to remember.
 		"v4": {},
 	} {

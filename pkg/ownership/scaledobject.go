@@ -61,25 +61,25 @@ func decodeScaledObject(data []byte) (*watched, error) {
 	return w, nil
 }
 
-// claimsZero holds if a person told KEDA to stay at 0, or if KEDA will bring the workload back by itself.
+// claimsZero is true if a person told KEDA to stay at 0, or if KEDA will bring the workload back by itself.
 // The Paused condition is no help: it is also true under paused-scale-in, where KEDA goes on waking workloads.
 func (o *kedaObject) claimsZero() bool {
 	if replicas, stated := o.Metadata.Annotations[pausedReplicasAnnotation]; stated {
 		count, err := strconv.Atoi(replicas)
 		return err == nil && count == 0
 	}
-	if o.switchedOn(pausedScaleOutAnnotation) {
+	if o.isTrue(pausedScaleOutAnnotation) {
 		return true
 	}
 	// A pause stops the polling, and leaves Active as it last was.
-	if o.switchedOn(pausedAnnotation) {
+	if o.isTrue(pausedAnnotation) {
 		return false
 	}
 	mayIdle := o.Spec.MinReplicaCount == 0 || o.Spec.IdleReplicaCount != nil && *o.Spec.IdleReplicaCount == 0
 	return mayIdle && o.Status.Conditions.has("Active", metav1.ConditionFalse) && !o.broken()
 }
 
-// undoesZero holds if KEDA would scale the workload up from 0 at its next poll.
+// undoesZero is true if KEDA would scale the workload up from 0 at its next poll.
 func (o *kedaObject) undoesZero() bool {
 	if o.paused() {
 		return false
@@ -95,7 +95,7 @@ func (o *kedaObject) undoesZero() bool {
 
 func (o *kedaObject) paused() bool {
 	_, pausedAtCount := o.Metadata.Annotations[pausedReplicasAnnotation]
-	return pausedAtCount || o.switchedOn(pausedAnnotation) || o.switchedOn(pausedScaleOutAnnotation)
+	return pausedAtCount || o.isTrue(pausedAnnotation) || o.isTrue(pausedScaleOutAnnotation)
 }
 
 func (o *kedaObject) pausedAtNonzero() bool {
@@ -103,8 +103,8 @@ func (o *kedaObject) pausedAtNonzero() bool {
 	return err == nil && count > 0
 }
 
-// switchedOn reads an annotation as KEDA does: a value that is no boolean counts as true.
-func (o *kedaObject) switchedOn(annotation string) bool {
+// isTrue reads an annotation as KEDA does: a value that is no boolean counts as true.
+func (o *kedaObject) isTrue(annotation string) bool {
 	value, stated := o.Metadata.Annotations[annotation]
 	on, err := strconv.ParseBool(value)
 	return stated && (on || err != nil)

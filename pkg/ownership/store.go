@@ -23,8 +23,8 @@ func (w *watched) name() types.NamespacedName {
 	return types.NamespacedName{Namespace: w.Namespace, Name: w.Name}
 }
 
-// store holds the autoscalers of one source. A reflector writes to it, and a refresh may overtake that,
-// so the later resourceVersion wins.
+// store holds the autoscalers of one source. A reflector writes to it, and so does Tracker.Refresh, which may be
+// ahead of the watch or behind it. The later resourceVersion wins.
 type store struct {
 	index    *index
 	options  Options
@@ -39,11 +39,14 @@ type store struct {
 }
 
 func newStore(index *index, options Options, replaced func()) *store {
-	return &store{index: index, options: options, replaced: replaced, byName: map[types.NamespacedName]*Autoscaler{}, ahead: map[types.NamespacedName]uint64{}}
+	return &store{
+		index: index, options: options, replaced: replaced,
+		byName: map[types.NamespacedName]*Autoscaler{}, ahead: map[types.NamespacedName]uint64{},
+	}
 }
 
 func parseVersion(resourceVersion string) uint64 {
-	version, _ := strconv.ParseUint(resourceVersion, 10, 64) // with none, a refresh never overtakes
+	version, _ := strconv.ParseUint(resourceVersion, 10, 64) // with none, a refresh never wins
 	return version
 }
 
@@ -53,7 +56,8 @@ func (s *store) set(name types.NamespacedName, current *Autoscaler, version uint
 		return
 	}
 	previous := s.byName[name]
-	if s.byName[name] = current; current == nil {
+	s.byName[name] = current
+	if current == nil {
 		delete(s.byName, name)
 	}
 	if s.swap(previous, current) {
@@ -61,7 +65,7 @@ func (s *store) set(name types.NamespacedName, current *Autoscaler, version uint
 	}
 }
 
-// swap changes the index, and tells of each workload for which that makes a difference.
+// swap changes the index, and calls Changed for each workload for which that makes a difference.
 func (s *store) swap(previous, current *Autoscaler) (released bool) {
 	if previous != nil && current != nil && previous.Target == current.Target && previous.decidesLike(current) {
 		return s.index.swap(previous, current)
@@ -69,19 +73,19 @@ func (s *store) swap(previous, current *Autoscaler) (released bool) {
 	before := map[Target]*Autoscaler{}
 	for _, a := range []*Autoscaler{previous, current} {
 		if a != nil {
-			before[a.Target] = s.index.speaker(a.Target)
+			before[a.Target] = s.index.combined(a.Target)
 		}
 	}
 	released = s.index.swap(previous, current)
 	for target, was := range before {
-		if is := s.index.speaker(target); !was.decidesLike(is) {
+		if is := s.index.combined(target); !was.decidesLike(is) {
 			s.options.Changed(target, was, is)
 		}
 	}
 	return released
 }
 
-// decidesLike reports whether a write fares the same under both. Either may be nil.
+// decidesLike reports whether the guard treats a write the same under both. Either may be nil.
 func (a *Autoscaler) decidesLike(other *Autoscaler) bool {
 	if a == nil || other == nil {
 		return a == other
@@ -89,7 +93,7 @@ func (a *Autoscaler) decidesLike(other *Autoscaler) bool {
 	return a.Mode == other.Mode && a.ClaimsZero == other.ClaimsZero && a.UndoesZero == other.UndoesZero
 }
 
-// setAll takes a list for the whole truth about a scope: one name, a namespace, or with neither everything.
+// setAll replaces the contents of a scope: one name, a namespace, or with neither everything.
 func (s *store) setAll(scope types.NamespacedName, objects []*watched, version uint64) {
 	listed := make(map[types.NamespacedName]bool, len(objects))
 	for _, w := range objects {
@@ -114,8 +118,8 @@ func (s *store) advance(version uint64) {
 	maps.DeleteFunc(s.ahead, func(_ types.NamespacedName, read uint64) bool { return read <= version })
 }
 
-// overtake takes in a list that was read beside the watch.
-func (s *store) overtake(scope types.NamespacedName, objects []*watched, resourceVersion string) {
+// refresh stores a list that was read beside the watch, unless the watch is further already.
+func (s *store) refresh(scope types.NamespacedName, objects []*watched, resourceVersion string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if version := parseVersion(resourceVersion); version > max(s.version, s.ahead[scope]) {
@@ -124,7 +128,7 @@ func (s *store) overtake(scope types.NamespacedName, objects []*watched, resourc
 	}
 }
 
-// rewind comes before each full list, which is then the latest news even if a restore of etcd has lowered the versions.
+// rewind comes before each full list, so that the list wins even if a restore of etcd has lowered the versions.
 func (s *store) rewind() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,7 +136,7 @@ func (s *store) rewind() {
 	clear(s.ahead)
 }
 
-// forget drops all autoscalers, and does not call them released: they may well be there still.
+// forget drops all autoscalers, without calling Released: they may well still exist.
 func (s *store) forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -150,7 +154,7 @@ func (s *store) event(w *watched, current *Autoscaler) error {
 	return nil
 }
 
-// The methods below are for the reflector.
+// The methods below implement cache.ReflectorStore.
 
 func (s *store) Add(object any) error { return s.Update(object) }
 

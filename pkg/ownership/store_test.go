@@ -13,7 +13,7 @@ import (
 // However a lagging watch and refreshes interleave, the store never goes back in time, and it ends at the truth.
 func TestTheLaterVersionWins(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := newStore(new(newIndex()), Options{Released: func(Autoscaler) {}, Changed: func(Target, *Autoscaler, *Autoscaler) {}}, func() {})
+		s := newStore(newIndex(), Options{Released: func(Autoscaler) {}, Changed: func(Target, *Autoscaler, *Autoscaler) {}}, func() {})
 		name := types.NamespacedName{Namespace: "shop", Name: "web"}
 		// history[i] is the autoscaler at version i, or nil if there was none.
 		history := []*Autoscaler{nil}
@@ -36,7 +36,7 @@ func TestTheLaterVersionWins(t *testing.T) {
 				if history[version] != nil {
 					listed = append(listed, at(version))
 				}
-				s.overtake(rapid.SampledFrom([]types.NamespacedName{name, {Namespace: name.Namespace}}).Draw(t, "scope"), listed, strconv.Itoa(version))
+				s.refresh(rapid.SampledFrom([]types.NamespacedName{name, {Namespace: name.Namespace}}).Draw(t, "scope"), listed, strconv.Itoa(version))
 				known = max(known, version)
 			},
 			"": func(t *rapid.T) { require.Equal(t, history[max(known, delivered)], s.byName[name]) },

@@ -1,3 +1,7 @@
+// Package ownership knows who owns which field: the autoscalers that own a workload's count,
+// from a watch, and the managers of any field, from an object's managedFields.
+//
+// A new kind of autoscaler is one file like hpa.go, and a row in the table in kinds.go.
 package ownership
 
 import (
@@ -7,6 +11,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -29,10 +36,10 @@ type Options struct {
 	Namespaces []string
 	// Fault is called when the subject cannot be read, and with a nil error when it can. Both may repeat.
 	Fault func(subject string, err error)
-	// Released is called with the last autoscaler of a workload, when it is deleted or aimed elsewhere.
+	// Released is called with the last autoscaler of a workload, when it is deleted or given another target.
 	Released func(Autoscaler)
 	// Changed is called when a workload gains or loses an autoscaler, or its Mode, ClaimsZero or UndoesZero changes.
-	// before and after speak for all of its autoscalers, and are nil where there is none.
+	// before and after combine all of its autoscalers, and are nil where there is none.
 	Changed func(workload Target, before, after *Autoscaler)
 }
 
@@ -40,8 +47,8 @@ type Options struct {
 type Tracker struct {
 	options   Options
 	client    *kube.Client
-	index     index
-	scalables scalables
+	index     *index
+	scalables *scalables
 	sources   []*source
 }
 
@@ -64,7 +71,7 @@ func NewTracker(config *rest.Config, options Options) (*Tracker, error) {
 		options:   options,
 		client:    client,
 		index:     newIndex(),
-		scalables: scalables{client: client, fault: options.Fault, known: map[schema.GroupVersionResource]scalable{}},
+		scalables: newScalables(client, options.Fault),
 	}
 	namespaces := slices.Compact(slices.Sorted(slices.Values(options.Namespaces)))
 	if len(namespaces) == 0 {
@@ -93,7 +100,7 @@ func (t *Tracker) Run(ctx context.Context) {
 func (t *Tracker) Ready() error {
 	for _, s := range t.sources {
 		select {
-		case <-s.settled:
+		case <-s.synced:
 		default:
 			return fmt.Errorf("%w: %s", errNotSynced, s.subject())
 		}
@@ -103,10 +110,10 @@ func (t *Tracker) Ready() error {
 
 // Claim is an autoscaler's hold on the count of one workload.
 type Claim struct {
-	// Autoscaler speaks for all that target the workload: it claims zero if any does,
+	// Autoscaler combines all that target the workload: it claims zero if any does,
 	// and has the first mode that is stated and the latest scale.
 	Autoscaler Autoscaler
-	// Rivals are the others. The HPA that KEDA makes for a ScaledObject is none.
+	// Rivals are the others. The HPA that KEDA creates for a ScaledObject is not among them.
 	Rivals []Autoscaler
 	// Kind is the workload's, and BuiltIn says that it is no custom resource.
 	Kind    string
@@ -120,7 +127,9 @@ type Claim struct {
 
 // Lookup returns the claim on a workload's count, or nil if there is none. An error means that this is not known yet.
 // It does no I/O, unless an autoscaler names a custom resource whose definition has not been read lately.
-func (t *Tracker) Lookup(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*Claim, error) {
+func (t *Tracker) Lookup(
+	ctx context.Context, resource schema.GroupVersionResource, namespace, name string,
+) (*Claim, error) {
 	if namespace == "" || !mayScale(resource.GroupResource()) {
 		return nil, nil
 	}
@@ -136,12 +145,12 @@ func (t *Tracker) Lookup(ctx context.Context, resource schema.GroupVersionResour
 		return nil, fmt.Errorf("cannot read the definition of %s: %w", resource.GroupResource(), err)
 	}
 	candidates = slices.DeleteFunc(candidates, func(a *Autoscaler) bool { return !a.Target.is(workload.kind) })
-	if len(candidates) == 0 || workload.path == nil {
+	if len(candidates) == 0 || workload.Path == nil {
 		return nil, nil
 	}
 	claim := &Claim{
 		Kind: workload.kind, BuiltIn: BuiltIn(resource.GroupResource()),
-		Path: workload.path, atomic: workload.atomic, schemaKnown: workload.schemaKnown,
+		Path: workload.Path, atomic: workload.atomic, schemaKnown: workload.schemaKnown,
 	}
 	claim.Autoscaler, claim.Rivals = combine(candidates)
 	return claim, nil
@@ -156,8 +165,8 @@ func (t *Tracker) MayClaim(ctx context.Context, resource schema.GroupResource, n
 	return t.index.hasAny(resource.Group, namespace), err
 }
 
-// AutoscalerOf returns the autoscaler that speaks for all of a target's, or nil if none is known. It does no I/O.
-func (t *Tracker) AutoscalerOf(target Target) *Autoscaler { return t.index.speaker(target) }
+// AutoscalerOf returns a target's autoscalers combined into one, or nil if none is known. It does no I/O.
+func (t *Tracker) AutoscalerOf(target Target) *Autoscaler { return t.index.combined(target) }
 
 // Path returns where a resource keeps its count, autoscaled or not, or nil if it has no scale subresource.
 // An error means that this, or who owns the counts in the namespace, is not known yet.
@@ -176,8 +185,8 @@ func (t *Tracker) CountPath(ctx context.Context, resource schema.GroupVersionRes
 	if !mayScale(resource.GroupResource()) {
 		return nil, nil
 	}
-	workload, err := t.scalables.recall(ctx, resource)
-	return workload.path, err
+	workload, err := t.scalables.getLazily(ctx, resource)
+	return workload.Path, err
 }
 
 // BuiltIn reports whether the resource is one of Kubernetes' own that has a scale subresource.
@@ -190,13 +199,48 @@ func (t *Tracker) awaitSync(ctx context.Context, namespace string) error {
 	ctx, cancel := context.WithTimeout(ctx, syncWait)
 	defer cancel()
 	for _, s := range t.sources {
-		if s.namespace != "" && namespace != "" && s.namespace != namespace {
+		if namespace != "" && !s.covers(namespace) {
 			continue
 		}
 		select {
-		case <-s.settled:
+		case <-s.synced:
 		case <-ctx.Done():
 			return errNotSynced
+		}
+	}
+	return nil
+}
+
+// Watches reports whether the resource is a kind of autoscaler that the tracker watches in the namespace.
+func (t *Tracker) Watches(resource schema.GroupResource, namespace string) bool {
+	return t.sourceOf(resource, namespace) != nil
+}
+
+// Refresh reads one autoscaler, or with no name all of a resource in the namespace, so that Lookup
+// knows of a change that the watch has yet to deliver. After an error the watch still delivers it.
+func (t *Tracker) Refresh(ctx context.Context, resource schema.GroupResource, namespace, name string) error {
+	s := t.sourceOf(resource, namespace)
+	if s == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, syncWait)
+	defer cancel()
+	// The tracker has permission to list, but not to get.
+	var selector string
+	if name != "" {
+		selector = fields.OneTermEqualSelector("metadata.name", name).String()
+	}
+	items, version, err := s.read(ctx, s.ref.In(namespace), selector)
+	if err == nil {
+		s.store.refresh(types.NamespacedName{Namespace: namespace, Name: name}, items, version)
+	}
+	return err
+}
+
+func (t *Tracker) sourceOf(resource schema.GroupResource, namespace string) *source {
+	for _, s := range t.sources {
+		if s.ref.GroupResource() == resource && namespace != "" && s.covers(namespace) && !s.listForbidden.Load() {
+			return s
 		}
 	}
 	return nil

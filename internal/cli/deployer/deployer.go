@@ -20,12 +20,6 @@ const (
 	OLM    Tool = "OLM"
 )
 
-// The annotations by which Helm knows that an object belongs to a release.
-const (
-	HelmRelease   = "meta.helm.sh/release-name"
-	HelmNamespace = "meta.helm.sh/release-namespace"
-)
-
 // Deployer is a tool, and the thing in it that an object comes from.
 type Deployer struct {
 	Tool Tool `json:"tool"`
@@ -43,13 +37,15 @@ func (d Deployer) String() string {
 // Of returns nil for an object with no tool's mark. Helm comes last, since Flux and OLM run it.
 func Of(object metav1.Object) *Deployer {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	olmKind := cmp.Or(labels["olm.owner.kind"], "ClusterServiceVersion")
+	const fluxHelm, fluxKustomize = "helm.toolkit.fluxcd.io/", "kustomize.toolkit.fluxcd.io/"
 	for _, d := range []Deployer{
-		{OLM, cmp.Or(labels["olm.owner.kind"], "ClusterServiceVersion"), labels["olm.owner.namespace"], labels["olm.owner"]},
+		{OLM, olmKind, labels["olm.owner.namespace"], labels["olm.owner"]},
 		{OLM, "ClusterExtension", "", labels["olm.operatorframework.io/owner-name"]},
-		{Flux, "HelmRelease", labels["helm.toolkit.fluxcd.io/namespace"], labels["helm.toolkit.fluxcd.io/name"]},
-		{Flux, "Kustomization", labels["kustomize.toolkit.fluxcd.io/namespace"], labels["kustomize.toolkit.fluxcd.io/name"]},
+		{Flux, "HelmRelease", labels[fluxHelm+"namespace"], labels[fluxHelm+"name"]},
+		{Flux, "Kustomization", labels[fluxKustomize+"namespace"], labels[fluxKustomize+"name"]},
 		application(object),
-		{Helm, "release", annotations[HelmNamespace], annotations[HelmRelease]},
+		{Helm, "release", annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]},
 	} {
 		if d.Name != "" {
 			return &d

@@ -3,63 +3,57 @@ package scan
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
-// aim is one autoscaler, and the field managers that write its status: those are its controller, whatever its name.
-type aim struct {
+// listedAutoscaler is an autoscaler with its metadata.
+type listedAutoscaler struct {
 	*ownership.Autoscaler
+	created time.Time
+	// controllers are the field managers that write its status, and so are its controller, whatever their names.
 	controllers []string
-	created     time.Time
 }
 
-// installedKinds returns the kinds of autoscaler that the cluster has.
-func (s *scanner) installedKinds(ctx context.Context) []ownership.AutoscalerKind {
-	return slices.DeleteFunc(ownership.AutoscalerKinds(), func(kind ownership.AutoscalerKind) bool {
-		if !kind.Optional {
-			return false
-		}
-		served, err := s.client.Discover(ctx, schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Name})
-		s.gap(err)
-		return served == nil
-	})
-}
-
-// listAutoscalers returns those of a namespace, or of all, by the kind that they name.
-func (s *scanner) listAutoscalers(ctx context.Context, namespace string) map[schema.GroupKind][]aim {
-	aims := map[schema.GroupKind][]aim{}
-	for _, kind := range s.installedKinds(ctx) {
-		resource := kube.Ref{GroupVersionResource: kind.Resource, Namespace: namespace}
-		_, err := list(ctx, s, resource, func(object *json.RawMessage) {
-			autoscaler, err := kind.Decode(*object)
-			s.gap(resource.Right("list").Explain(err))
-			if autoscaler != nil {
-				target := schema.GroupKind{Group: autoscaler.Target.Group, Kind: autoscaler.Target.Kind}
-				aims[target] = append(aims[target], newAim(autoscaler, *object))
+// listAutoscalers returns those of a namespace, or of all.
+func (s *scanner) listAutoscalers(ctx context.Context, namespace string) (all []listedAutoscaler) {
+	for _, kind := range ownership.AutoscalerKinds() {
+		if kind.Optional {
+			served, err := s.client.Discover(ctx, schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Name})
+			s.gap(err)
+			if served == nil {
+				continue
 			}
+		}
+		ref := kube.Ref{GroupVersionResource: kind.Resource, Namespace: namespace}
+		_, err := s.list(ctx, ref, "", func(item []byte) error {
+			autoscaler, err := kind.Decode(item)
+			s.gap(ref.Right("list").Explain(err))
+			if autoscaler != nil {
+				all = append(all, withMetadata(autoscaler, item))
+			}
+			return nil
 		})
 		s.gap(err)
 	}
-	return aims
+	return all
 }
 
-func newAim(autoscaler *ownership.Autoscaler, object []byte) aim {
-	var parsed struct {
-		Metadata struct {
-			CreationTimestamp metav1.Time
-			ManagedFields     []struct{ Manager, Subresource string }
-		}
-	}
-	_ = json.Unmarshal(object, &parsed) // The usual names of controllers still count.
-	a := aim{Autoscaler: autoscaler, created: parsed.Metadata.CreationTimestamp.Time}
-	for _, entry := range parsed.Metadata.ManagedFields {
+func withMetadata(autoscaler *ownership.Autoscaler, data []byte) listedAutoscaler {
+	var object metav1.PartialObjectMetadata
+	_ = json.Unmarshal(data, &object) // The usual names of controllers still count.
+	a := listedAutoscaler{Autoscaler: autoscaler, created: object.CreationTimestamp.Time}
+	for _, entry := range object.ManagedFields {
 		if entry.Subresource == "status" {
 			a.controllers = append(a.controllers, entry.Manager)
 		}
@@ -67,46 +61,96 @@ func newAim(autoscaler *ownership.Autoscaler, object []byte) aim {
 	return a
 }
 
-// describeAutoscalers fills in Autoscalers, once all that aim at the workload are known.
-func (w *Workload) describeAutoscalers() {
-	for _, a := range ownership.Distinct(w.aimed) {
-		w.Autoscalers = append(w.Autoscalers, Autoscaler{Kind: a.Kind, Name: a.Name, MinReplicas: a.MinReplicas, MaxReplicas: a.MaxReplicas, LastScale: a.LastScale})
+// findWorkloads adds each autoscaler's target to the result, and to its collection if it has one.
+func (s *scanner) findWorkloads(ctx context.Context) {
+	byKind := map[schema.GroupKind][]listedAutoscaler{}
+	for _, a := range s.listAutoscalers(ctx, s.Namespace) {
+		kind := schema.GroupKind{Group: a.Target.Group, Kind: a.Target.Kind}
+		byKind[kind] = append(byKind[kind], a)
 	}
-}
-
-// anyAutoscaler reads the workload's autoscalers anew, since their conditions have changed since the snapshot.
-func (s *scanner) anyAutoscaler(ctx context.Context, w *Workload, matches func(*ownership.Autoscaler) bool) bool {
-	for _, aims := range s.listAutoscalers(ctx, w.Namespace) {
-		for _, now := range aims {
-			sameTarget := func(then *ownership.Autoscaler) bool { return then.Target == now.Target }
-			if matches(now.Autoscaler) && slices.ContainsFunc(w.aimed, sameTarget) {
-				return true
+	s.collections = map[schema.GroupResource]*collection{}
+	for kind, autoscalers := range byKind {
+		served, err := s.client.Discover(ctx, kind)
+		s.gap(err)
+		c, evidence := &collection{kind: kind.Kind, workloads: map[types.NamespacedName]*Workload{}}, unread
+		if served != nil && served.Scalable {
+			c = s.collectionOf(ctx, *served)
+		} else if err == nil {
+			evidence = fmt.Sprintf("the server has no scalable kind %s, so the autoscaler does nothing", kind)
+		}
+		for _, a := range autoscalers {
+			name := types.NamespacedName{Namespace: a.Target.Namespace, Name: a.Target.Name}
+			if c.workloads[name] == nil {
+				c.workloads[name] = &Workload{
+					Namespace: name.Namespace, Group: kind.Group, Kind: c.kind, Name: name.Name,
+					State: Unknown, Evidence: evidence, resource: c.Resource, countField: c.count,
+				}
+				s.result.Workloads = append(s.result.Workloads, c.workloads[name])
 			}
+			c.workloads[name].autoscalers = append(c.workloads[name].autoscalers, a)
 		}
 	}
-	return false
-}
-
-func claimsZero(a *ownership.Autoscaler) bool { return a.ClaimsZero }
-
-func undoesZero(a *ownership.Autoscaler) bool { return a.UndoesZero }
-
-// zeroGrace is how long a ScaledObject may lag behind a 0 that is meant to stay. KEDA scales first and says
-// that it is idle second, and an operator that shuts a workload down may pause the ScaledObject second.
-const zeroGrace = time.Second
-
-// stillUndoesZero reports whether an autoscaler would undo the 0 that has just been written. It
-// gives no grace in a workload that is known to be reset, so that a fight does not hold up the watch.
-func (s *scanner) stillUndoesZero(ctx context.Context, w *Workload) bool {
-	undoes := s.anyAutoscaler(ctx, w, undoesZero)
-	if !undoes || w.Resets > 0 {
-		return undoes
+	for _, w := range s.result.Workloads {
+		w.describeAutoscalers()
 	}
-	time.Sleep(zeroGrace)
-	return s.anyAutoscaler(ctx, w, undoesZero)
 }
 
-// allows reports whether some autoscaler of the workload could have chosen the count.
-func (w *Workload) allows(count int64) bool {
-	return slices.ContainsFunc(w.Autoscalers, func(a Autoscaler) bool { return a.MinReplicas <= count && count <= a.MaxReplicas })
+// collectionOf adds a resource to the scan, unless it is in it already.
+func (s *scanner) collectionOf(ctx context.Context, served kube.Served) *collection {
+	if c := s.collections[served.GroupResource()]; c != nil {
+		return c
+	}
+	c := &collection{Ref: served.Ref, kind: served.Kind, workloads: map[types.NamespacedName]*Workload{}}
+	if served.API.Namespaced {
+		c.Namespace = s.Namespace
+	}
+	if served.Scalable {
+		c.count = s.readCountField(ctx, served.Ref)
+	}
+	s.collections[served.GroupResource()] = c
+	return c
+}
+
+// readCountField reads from a custom resource's definition where its count is.
+func (s *scanner) readCountField(ctx context.Context, resource kube.Ref) (field ownership.CountField) {
+	if strings.Contains(resource.Group, ".") {
+		var definition json.RawMessage
+		crds, name := kube.Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions"), resource.GroupResource()
+		err := s.client.Get(ctx, crds.Named(name.String()), &definition)
+		if err == nil {
+			field, err = ownership.ParseCountField(definition, resource.Version)
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			s.note("assumed that %s are scaled through spec.replicas: %v", name, err)
+		}
+	}
+	if field.Path == nil {
+		return ownership.CountField{Path: []string{"spec", "replicas"}}
+	}
+	return field
+}
+
+func (w *Workload) describeAutoscalers() {
+	var all []*ownership.Autoscaler
+	for _, a := range w.autoscalers {
+		all = append(all, a.Autoscaler)
+	}
+	for _, a := range ownership.Distinct(all) {
+		w.Autoscalers = append(w.Autoscalers, Autoscaler{a.Kind, a.Name, a.MinReplicas, a.MaxReplicas, a.LastScale})
+	}
+}
+
+// lastScale is when some autoscaler last scaled the workload.
+func (w *Workload) lastScale() (last time.Time) {
+	for _, a := range w.Autoscalers {
+		last = later(last, a.LastScale)
+	}
+	return last
+}
+
+// inRange reports whether some autoscaler of the workload could have chosen the count.
+func (w *Workload) inRange(count int64) bool {
+	return slices.ContainsFunc(w.Autoscalers, func(a Autoscaler) bool {
+		return a.MinReplicas <= count && count <= a.MaxReplicas
+	})
 }

@@ -3,14 +3,15 @@ package scan
 import (
 	"cmp"
 	"context"
-	"net/url"
+	"encoding/json"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -20,12 +21,12 @@ const (
 	eventLifetime = time.Hour
 	// eventBurst is how many Events a controller sends about one object before it drops all but one in five minutes.
 	eventBurst = 25
-	// mostEvents bounds the Events that are kept of one log.
-	mostEvents = 50
+	// maxEvents bounds the Events that are kept of one log.
+	maxEvents = 50
 )
 
-// scaling is one Event: a scale to one size, perhaps repeated.
-type scaling struct {
+// scaleEvent is one Event: a scale to one size, perhaps repeated.
+type scaleEvent struct {
 	size, times int64
 	first, last time.Time
 	// replicaSet and down are stated by a Deployment's Events.
@@ -37,45 +38,49 @@ type scaling struct {
 	combined, batched bool
 }
 
-// scalingLog has the Events of a workload, or those of its autoscalers.
-type scalingLog struct {
-	events []scaling
+// eventLogs are the Events of a workload, and those of its autoscalers.
+type eventLogs struct{ own, autoscalers eventLog }
+
+type eventLog struct {
+	events []scaleEvent
 	total  int64
-	// gappy says that scales may have gone unrecorded.
-	gappy bool
+	// incomplete says that scales may have gone unrecorded.
+	incomplete bool
 }
 
-func (l *scalingLog) add(e scaling) {
+func (l *eventLog) add(e scaleEvent) {
 	l.total += e.times
-	l.gappy = l.gappy || e.combined || e.batched || l.total >= eventBurst
-	if len(l.events) < mostEvents {
+	l.incomplete = l.incomplete || e.combined || e.batched || l.total >= eventBurst
+	if len(l.events) < maxEvents {
 		l.events = append(l.events, e)
 	}
 }
 
-// scalingMessages has the size in the last group. Kubernetes has written "to 2", "to 2 from 5" and "from 5 to 2".
-var scalingMessages = map[string]*regexp.Regexp{
+// scaleMessages has the size in the last group. Kubernetes has written "to 2", "to 2 from 5" and "from 5 to 2".
+var scaleMessages = map[string]*regexp.Regexp{
 	"ScalingReplicaSet":          regexp.MustCompile(`^Scaled (up|down) replica set (\S+)(?: from \d+)? to (\d+)`),
 	"SuccessfulRescale":          regexp.MustCompile(`^New size: (\d+)`),
 	"KEDAScaleTargetActivated":   regexp.MustCompile(` from \d+ to (\d+)`),
 	"KEDAScaleTargetDeactivated": regexp.MustCompile(` from \d+ to (\d+)`),
 }
 
-func parseScaling(event *corev1.Event) (scaling, bool) {
-	pattern := scalingMessages[event.Reason]
+func parseScaleEvent(event *corev1.Event) (scaleEvent, bool) {
+	pattern := scaleMessages[event.Reason]
 	if pattern == nil {
-		return scaling{}, false
+		return scaleEvent{}, false
 	}
 	message, combined := strings.CutPrefix(event.Message, "(combined from similar events): ")
 	groups := pattern.FindStringSubmatch(message)
 	if groups == nil {
-		return scaling{}, false
+		return scaleEvent{}, false
 	}
 	size, err := strconv.ParseInt(groups[len(groups)-1], 10, 32)
-	e := scaling{
+	e := scaleEvent{
 		size: size, times: int64(max(event.Count, 1)), combined: combined,
-		first: cmp.Or(event.FirstTimestamp.Time, event.EventTime.Time), last: cmp.Or(event.LastTimestamp.Time, event.EventTime.Time),
-		outOfRange: strings.Contains(message, "below Spec.MinReplicas") || strings.Contains(message, "above Spec.MaxReplicas"),
+		first: cmp.Or(event.FirstTimestamp.Time, event.EventTime.Time),
+		last:  cmp.Or(event.LastTimestamp.Time, event.EventTime.Time),
+		outOfRange: strings.Contains(message, "below Spec.MinReplicas") ||
+			strings.Contains(message, "above Spec.MaxReplicas"),
 	}
 	if event.Reason == "ScalingReplicaSet" {
 		e.down, e.replicaSet = groups[1] == "down", groups[2]
@@ -86,63 +91,64 @@ func parseScaling(event *corev1.Event) (scaling, bool) {
 	return e, err == nil
 }
 
-// readEvents weighs each workload's own scaling Events and those of its autoscalers, from one list.
+// readEvents judges each workload by its own scaling Events and those of its autoscalers, from one list.
 func (s *scanner) readEvents(ctx context.Context) {
 	if s.result.Count(Unknown) == len(s.result.Workloads) {
 		return
 	}
-	type involved struct{ kind, namespace, name string }
-	workloads, autoscaled := map[involved]*Workload{}, map[involved]*Workload{}
+	logs := map[*Workload]*eventLogs{}
+	// The key of an autoscaler has no UID, so the Events of one that it replaced count too.
+	type involved struct {
+		kind, namespace, name string
+		uid                   types.UID
+	}
+	byObject := map[involved]*eventLog{}
 	for _, w := range s.result.Workloads {
-		workloads[involved{w.Kind, w.Namespace, w.Name}] = w
-		for _, a := range w.aimed {
-			autoscaled[involved{a.Kind, w.Namespace, a.Name}] = w
+		logs[w] = &eventLogs{}
+		byObject[involved{w.Kind, w.Namespace, w.Name, w.last.uid}] = &logs[w].own
+		for _, a := range w.autoscalers {
+			byObject[involved{a.Kind, w.Namespace, a.Name, ""}] = &logs[w].autoscalers
 		}
 	}
-	s.Progress.Update("Listing events")
-	err := listEvents(ctx, s.client, s.Namespace, func(event *corev1.Event) {
-		e, ok := parseScaling(event)
-		if !ok {
-			return
-		}
+	// The server leaves out the Events of pods, which are most of a cluster's.
+	const selector = "type=Normal,involvedObject.kind!=Pod,involvedObject.kind!=ReplicaSet"
+	events := kube.Resource("", "v1", "events").In(s.Namespace)
+	_, err := s.list(ctx, events, selector, kube.Decoding(func(event *corev1.Event) {
 		about := event.InvolvedObject
-		key := involved{about.Kind, about.Namespace, about.Name}
-		if w := autoscaled[key]; w != nil {
-			w.autoscalerLog.add(e)
-		} else if w := workloads[key]; w != nil && w.last.uid == about.UID {
-			w.ownLog.add(e)
+		log := cmp.Or(
+			byObject[involved{about.Kind, about.Namespace, about.Name, ""}],
+			byObject[involved{about.Kind, about.Namespace, about.Name, about.UID}])
+		if e, ok := parseScaleEvent(event); ok && log != nil {
+			log.add(e)
 		}
-	})
+	}))
 	if err != nil {
+		// With only a part of them, the autoscaler's own scales could be mistaken for resets.
 		s.note("left out the scaling Events, which show resets that the autoscaler has already undone: %v", err)
+		return
 	}
-	for _, w := range s.result.Workloads {
-		// With only a part of them, the autoscaler's own scales could pass for resets.
-		if err == nil {
-			w.weighEvents(time.Now())
-		}
-		w.autoscalerLog, w.ownLog = scalingLog{}, scalingLog{}
+	for w, log := range logs {
+		w.judgeEvents(log, time.Now())
 	}
 }
 
-// listEvents has the server leave out the Events of pods, which are most of a cluster's.
-func listEvents(ctx context.Context, client *kube.Client, namespace string, visit func(*corev1.Event)) error {
-	events := kube.Resource("", "v1", "events").In(namespace)
-	query := url.Values{"limit": {kube.PageSize}, "fieldSelector": {"type=Normal,involvedObject.kind!=Pod,involvedObject.kind!=ReplicaSet"}}
-	for {
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []corev1.Event
-		}
-		if err := client.Decode(ctx, kube.Call{Path: events.Path(), Query: query}, &page); err != nil {
-			return events.Right("list").Explain(kube.InServersWords(err))
-		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-		if page.Metadata.Continue == "" {
-			return nil
-		}
-		query.Set("continue", page.Metadata.Continue)
+var quotedReplicaSet = regexp.MustCompile(`(?i)replica ?set "([^"]+)"`)
+
+// soleReplicaSet reads the name off the Progressing condition, which saves listing ReplicaSets.
+func soleReplicaSet(object *unstructured.Unstructured) string {
+	var status struct {
+		Replicas, UpdatedReplicas int64
+		Conditions                []struct{ Type, Message string }
 	}
+	encoded, _ := json.Marshal(object.Object["status"]) // It came from JSON.
+	if json.Unmarshal(encoded, &status) != nil || status.UpdatedReplicas < status.Replicas {
+		return ""
+	}
+	for _, condition := range status.Conditions {
+		groups := quotedReplicaSet.FindStringSubmatch(condition.Message)
+		if condition.Type == "Progressing" && groups != nil {
+			return groups[1]
+		}
+	}
+	return ""
 }

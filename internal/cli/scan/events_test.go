@@ -11,8 +11,8 @@ import (
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
-func TestParseScaling(t *testing.T) {
-	for said, want := range map[string]*scaling{
+func TestParseScaleEvent(t *testing.T) {
+	for said, want := range map[string]*scaleEvent{
 		"ScalingReplicaSet: Scaled down replica set web-1 to 2":                             {size: 2, replicaSet: "web-1", down: true},
 		"ScalingReplicaSet: Scaled down replica set web-1 to 2 from 5":                      {size: 2, replicaSet: "web-1", down: true},
 		"ScalingReplicaSet: Scaled up replica set web-1 from 2 to 5":                        {size: 5, replicaSet: "web-1"},
@@ -24,7 +24,7 @@ func TestParseScaling(t *testing.T) {
 		"Pulled: New size: 4": nil,
 	} {
 		reason, message, _ := strings.Cut(said, ": ")
-		got, ok := parseScaling(&corev1.Event{Reason: reason, Message: message})
+		got, ok := parseScaleEvent(&corev1.Event{Reason: reason, Message: message})
 		if assert.Equal(t, want != nil, ok, said) && ok {
 			want.times = 1
 			assert.Equal(t, *want, got, said)
@@ -32,45 +32,46 @@ func TestParseScaling(t *testing.T) {
 	}
 }
 
-func TestWeighEvents(t *testing.T) {
+func TestJudgeEvents(t *testing.T) {
 	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
-	rescale := func(size, times int64, first, last int) scaling {
-		return scaling{size: size, times: times, first: ago(first), last: ago(last)}
+	rescale := func(size, times int64, first, last int) scaleEvent {
+		return scaleEvent{size: size, times: times, first: ago(first), last: ago(last)}
 	}
-	down := func(set string, size, times int64, first, last int) scaling {
+	down := func(set string, size, times int64, first, last int) scaleEvent {
 		e := rescale(size, times, first, last)
 		e.replicaSet, e.down = set, true
 		return e
 	}
 	for name, test := range map[string]struct {
-		own, autoscaler []scaling
+		own, autoscaler []scaleEvent
 		// wrote is how many minutes ago the operator last changed the spec.
 		wrote int
 		want  State
 	}{
-		"two resets":                       {[]scaling{down("new", 2, 2, 9, 5)}, []scaling{rescale(5, 3, 10, 5)}, 5, Fight},
-		"one reset":                        {[]scaling{down("new", 2, 1, 5, 5)}, []scaling{rescale(5, 2, 10, 5)}, 5, Suspect},
-		"a kind with no Events of its own": {nil, []scaling{rescale(5, 3, 10, 5)}, 5, Fight},
-		"resets that left no manager":      {[]scaling{down("new", 2, 2, 9, 5)}, []scaling{rescale(5, 3, 10, 5)}, 40, Suspect},
-		"a later write that reset nothing": {[]scaling{down("new", 2, 2, 9, 5)}, []scaling{rescale(5, 3, 10, 5)}, 1, Calm},
-		"the autoscaler's own swings":      {[]scaling{down("new", 3, 2, 9, 5)}, []scaling{rescale(5, 3, 10, 4), rescale(3, 2, 9, 5)}, 5, Calm},
-		"rollouts":                         {[]scaling{down("old", 2, 2, 9, 5)}, []scaling{rescale(5, 1, 4, 4)}, 5, Calm},
-		"parked at 0 and woken":            {[]scaling{down("new", 0, 2, 9, 5)}, []scaling{rescale(5, 3, 10, 5)}, 5, Calm},
-		"a daily peak":                     {nil, []scaling{rescale(5, 3, 2885, 5)}, 5, Calm},
-		"a fight of two hours ago":         {[]scaling{down("new", 2, 2, 129, 125)}, []scaling{rescale(5, 3, 130, 125)}, 125, Calm},
+		"two resets":                       {[]scaleEvent{down("new", 2, 2, 9, 5)}, []scaleEvent{rescale(5, 3, 10, 5)}, 5, Fight},
+		"one reset":                        {[]scaleEvent{down("new", 2, 1, 5, 5)}, []scaleEvent{rescale(5, 2, 10, 5)}, 5, Suspect},
+		"a kind with no Events of its own": {nil, []scaleEvent{rescale(5, 3, 10, 5)}, 5, Fight},
+		"resets that left no manager":      {[]scaleEvent{down("new", 2, 2, 9, 5)}, []scaleEvent{rescale(5, 3, 10, 5)}, 40, Suspect},
+		"a later write that reset nothing": {[]scaleEvent{down("new", 2, 2, 9, 5)}, []scaleEvent{rescale(5, 3, 10, 5)}, 1, Calm},
+		"the autoscaler's own swings":      {[]scaleEvent{down("new", 3, 2, 9, 5)}, []scaleEvent{rescale(5, 3, 10, 4), rescale(3, 2, 9, 5)}, 5, Calm},
+		"rollouts":                         {[]scaleEvent{down("old", 2, 2, 9, 5)}, []scaleEvent{rescale(5, 1, 4, 4)}, 5, Calm},
+		"parked at 0 and woken":            {[]scaleEvent{down("new", 0, 2, 9, 5)}, []scaleEvent{rescale(5, 3, 10, 5)}, 5, Calm},
+		"a daily peak":                     {nil, []scaleEvent{rescale(5, 3, 2885, 5)}, 5, Calm},
+		"a fight of two hours ago":         {[]scaleEvent{down("new", 2, 2, 129, 125)}, []scaleEvent{rescale(5, 3, 130, 125)}, 125, Calm},
 	} {
 		w := scaledAgo(5 * time.Minute)
-		w.aimed = []*ownership.Autoscaler{{LastScale: ago(5)}}
+		w.autoscalers = []listedAutoscaler{{Autoscaler: &ownership.Autoscaler{LastScale: ago(5)}}}
+		var logs eventLogs
 		seen := heldBy(5)
-		seen.created, seen.replicaSet, seen.writes = ago(10_000), "new", []specWrite{{updater, ago(test.wrote)}}
+		seen.created, seen.replicaSet, seen.specWrites = ago(10_000), "new", []managerWrite{{updater, ago(test.wrote)}}
 		w.assess(seen, now)
 		for _, e := range test.own {
-			w.ownLog.add(e)
+			logs.own.add(e)
 		}
 		for _, e := range test.autoscaler {
-			w.autoscalerLog.add(e)
+			logs.autoscalers.add(e)
 		}
-		w.weighEvents(now)
+		w.judgeEvents(&logs, now)
 		assert.Equal(t, test.want, w.State, "%s: %s", name, w.Evidence)
 	}
 }

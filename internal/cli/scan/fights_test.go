@@ -209,7 +209,7 @@ func TestFinderForgetsADeletedObjectButForItsFights(t *testing.T) {
 
 func TestFinderWithNoRoomLeftSaysSoAndGoesOnWithWhatItHas(t *testing.T) {
 	f := deploymentFinder()
-	f.contests = mostContests - 1
+	f.contests = maxContests - 1
 	seeAll(f, versionsOf(t, "operator", append([]write{inSpec("other", "replicas: 5")},
 		times(2, inSpec("other", "replicas: 5, minReadySeconds: 5"), inSpec("operator", "replicas: 2, minReadySeconds: 1"))...)...))
 

@@ -19,13 +19,13 @@ func allow(group, resource, verb string) rbacv1.PolicyRule {
 }
 
 func running(name string, rules ...rbacv1.PolicyRule) *program {
-	return &program{Operator: Operator{Namespace: "ops", Kind: "Deployment", Name: name, ServiceAccount: name}, names: []string{plainName(name)}, rights: rights{{rules: rules}}}
+	return &program{Operator: Operator{Namespace: "ops", Kind: "Deployment", Name: name, ServiceAccount: name}, names: []string{plainName(name)}, permissions: permissions{{rules: rules}}}
 }
 
 func TestOperatorOf(t *testing.T) {
 	write, watch, report := allow("apps", "deployments", "patch"), allow("example.com", "shops", "watch"), allow("example.com", "shops/status", "update")
 	elsewhere, named := running("elsewhere", write, watch), running("named", write, watch)
-	elsewhere.rights[0].namespace, named.rights[0].rules[0].ResourceNames = "other", []string{"api"}
+	elsewhere.permissions[0].namespace, named.permissions[0].rules[0].ResourceNames = "other", []string{"api"}
 	itself := running("web", write)
 	itself.Namespace = "shop"
 	for name, test := range map[string]struct {
@@ -46,9 +46,9 @@ func TestOperatorOf(t *testing.T) {
 		"the workload itself":           {programs: []*program{itself}, manager: "web", want: "[]"},
 		"names alone without RBAC":      {programs: []*program{running("a"), running("keeper")}, manager: "keeper", rbacErr: errors.New("forbidden"), want: "keeper?"},
 	} {
-		d := &directory{programs: test.programs, rbacErr: test.rbacErr}
+		inv := &inventory{programs: test.programs, rbacErr: test.rbacErr}
 		from := origin{owner: "Shop/main", ownerKind: schema.GroupKind{Group: "example.com", Kind: "Shop"}, managedBy: test.managedBy}
-		operator, candidates := d.operatorOf(subject{webKey, from, test.manager})
+		operator, candidates := inv.operatorOf(subject{webKey, "Deployment", from, test.manager})
 		var names []string
 		for _, candidate := range candidates {
 			names = append(names, candidate.Name)

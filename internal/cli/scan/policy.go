@@ -9,44 +9,43 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
-// mostNames is how many objects a rule names. Beyond that it is for all, as the next one will need it too.
-const mostNames = 20
+// maxNames is how many objects a rule names. Beyond that it is for all, as the next one will need it too.
+const maxNames = 20
 
 var whiteSpace = regexp.MustCompile(`\s`)
 
-// settlingPolicy has one rule for each resource and manager. Its one route names no namespace and
-// no caller, so that it takes the guard from no count.
-func settlingPolicy(fights []FieldFight) string {
+// policyFor returns a policy that ends the fights, with one rule for each resource and manager.
+// Its one route names no namespace and no caller, so that every count stays guarded.
+func policyFor(fights []FieldFight) string {
 	if len(fights) == 0 {
 		return ""
 	}
-	type subject struct{ resource, manager string }
-	rules, route := map[subject][]FieldFight{}, "keep:"
+	type rule struct{ resource, manager string }
+	rules, route := map[rule][]FieldFight{}, "keep:"
 	for _, f := range fights {
-		s := subject{schema.GroupResource{Group: f.Group, Resource: f.Resource}.String(), f.Manager}
-		rules[s] = append(rules[s], f)
+		r := rule{f.subject().resource().String(), f.Manager}
+		rules[r] = append(rules[r], f)
 		// By default the guard keeps a 0 only for a named manager, and only from a stated count.
-		if f.Manager == unrecorded || f.mayDropZero {
+		if f.Manager == noManager || f.mayDropZero {
 			route = fmt.Sprintf("zero: %s\n    keep:", policy.ZeroAutoscaler)
 		}
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "apiVersion: %s\nkind: %s\nroutes:\n  - %s\n", policy.APIVersion, policy.Kind, route)
-	for _, s := range slices.SortedFunc(maps.Keys(rules), func(a, b subject) int {
+	sorted := slices.SortedFunc(maps.Keys(rules), func(a, b rule) int {
 		return cmp.Or(cmp.Compare(a.resource, b.resource), cmp.Compare(a.manager, b.manager))
-	}) {
-		fmt.Fprintf(&out, "      - resources: [%s]\n", quote(s.resource))
-		if names := patterns(rules[s], namePattern); len(names) <= mostNames {
+	})
+	for _, r := range sorted {
+		fmt.Fprintf(&out, "      - resources: [%s]\n", quote(r.resource))
+		if names := patterns(rules[r], namePattern); len(names) <= maxNames {
 			fmt.Fprintf(&out, "        names: [%s]\n", strings.Join(names, ", "))
 		}
-		fmt.Fprintf(&out, "        managers: [%s]\n        paths:\n", quote(cmp.Or(s.manager, "*")))
-		for _, path := range patterns(rules[s], pathPattern) {
+		fmt.Fprintf(&out, "        managers: [%s]\n        paths:\n", quote(cmp.Or(r.manager, "*")))
+		for _, path := range patterns(rules[r], pathPattern) {
 			fmt.Fprintf(&out, "          - %s\n", path)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 func printedRoute(t *testing.T, fights ...FieldFight) policy.Route {
 	t.Helper()
 	var out strings.Builder
-	(&Result{Fields: fights, Policy: settlingPolicy(fights)}).Print(output.NewPrinter(&out), "")
+	(&Result{Fields: fights, Policy: policyFor(fights)}).Print(output.NewPrinter(&out), "")
 	assert.NotContains(t, out.String(), "\x1b")
 	_, printed, _ := strings.Cut(out.String(), "\napiVersion:")
 	parsed, err := policy.Parse([]byte("apiVersion:" + printed))
@@ -47,9 +47,9 @@ func TestPolicyKeepsOddTextAsText(t *testing.T) {
 
 func TestPolicyForManyObjectsNamesNone(t *testing.T) {
 	var fights []FieldFight
-	for i := range mostNames + 1 {
+	for i := range maxNames + 1 {
 		fights = append(fights, FieldFight{Resource: "pools", Name: fmt.Sprint("pool-", i), Path: "/spec/size", Manager: "tuner"})
 	}
-	assert.Len(t, printedRoute(t, fights[1:]...).Keep[0].Names, mostNames)
+	assert.Len(t, printedRoute(t, fights[1:]...).Keep[0].Names, maxNames)
 	assert.Empty(t, printedRoute(t, fights...).Keep[0].Names)
 }

@@ -13,8 +13,6 @@ import (
 
 var stateColors = map[State]output.Color{Fight: output.Bad, Suspect: output.Warning, Calm: output.Good}
 
-func (w *Workload) title() string { return strings.ToLower(w.Kind) + "/" + w.Name }
-
 func (o Operator) String() string {
 	if o.DeployedBy == nil {
 		return fmt.Sprintf("%s in %s", o.id(), o.Namespace)
@@ -36,15 +34,6 @@ func guardCell(g *guards.Row) string {
 	return name
 }
 
-func (f FieldFight) title() string { return strings.ToLower(f.Kind) + "/" + f.Name }
-
-func (f FieldFight) place() string {
-	if f.Namespace == "" {
-		return f.title()
-	}
-	return f.title() + " in " + f.Namespace
-}
-
 func (a Autoscaler) title() string {
 	kind := "hpa"
 	if a.Kind != "HorizontalPodAutoscaler" {
@@ -56,11 +45,11 @@ func (a Autoscaler) title() string {
 // Print shows the result of a scan of one namespace, or of all if namespace is empty.
 func (r *Result) Print(p *output.Printer, namespace string) {
 	if len(r.Workloads) > 0 {
-		r.printTable(p, namespace == "")
+		r.printWorkloads(p, namespace)
 		r.printEvidence(p)
 	}
 	if len(r.Fields) > 0 {
-		r.printFields(p, namespace == "")
+		r.printFields(p, namespace)
 	}
 	r.printRemedies(p)
 	for _, note := range r.Notes {
@@ -81,36 +70,39 @@ func (r *Result) Print(p *output.Printer, namespace string) {
 	}
 }
 
-func (r *Result) printFields(p *output.Printer, withNamespace bool) {
-	first := 1
-	if withNamespace {
-		first = 0
+// printTable leaves out the first column, the namespace, in a scan of one namespace.
+func printTable(p *output.Printer, namespace string, header []string, rows [][]output.Cell) {
+	if namespace != "" {
+		header = header[1:]
+		for i := range rows {
+			rows[i] = rows[i][1:]
+		}
 	}
+	p.Table(header, rows)
+	p.Line("")
+}
+
+func (r *Result) printFields(p *output.Printer, namespace string) {
 	var rows [][]output.Cell
 	var guesses []string
-	said := map[string]bool{}
 	for _, f := range r.Fields {
 		operator := f.Operator
 		if f.Guess != "" {
 			operator += " (guess)"
-			if !said[f.Guess] {
-				guesses, said[f.Guess] = append(guesses, f.Guess), true
+			if !slices.Contains(guesses, f.Guess) {
+				guesses = append(guesses, f.Guess)
 			}
 		}
-		rows = append(rows, output.Cells(f.Namespace, f.title(), f.Path, operator, cmp.Or(f.Manager, "<unknown>"), strconv.Itoa(f.Resets))[first:])
+		rows = append(rows, output.Cells(
+			f.Namespace, f.subject().title(), f.Path, operator, cmp.Or(f.Manager, "<unknown>"), strconv.Itoa(f.Resets)))
 	}
-	p.Table([]string{"NAMESPACE", "OBJECT", "FIELD", "OPERATOR", "OTHER MANAGER", "RESETS"}[first:], rows)
-	p.Line("")
+	printTable(p, namespace, []string{"NAMESPACE", "OBJECT", "FIELD", "OPERATOR", "OTHER MANAGER", "RESETS"}, rows)
 	for _, guess := range guesses {
 		p.Colored(output.Warning, "Note: %s.", guess)
 	}
 }
 
-func (r *Result) printTable(p *output.Printer, withNamespace bool) {
-	first := 1
-	if withNamespace {
-		first = 0
-	}
+func (r *Result) printWorkloads(p *output.Printer, namespace string) {
 	header := []string{"NAMESPACE", "WORKLOAD", "AUTOSCALER", "REPLICAS", "OTHER WRITER", "OWNER"}
 	if slices.ContainsFunc(r.Workloads, func(w *Workload) bool { return w.Guard != nil }) {
 		header = append(header, "GUARD")
@@ -125,24 +117,25 @@ func (r *Result) printTable(p *output.Printer, withNamespace bool) {
 		if w.Replicas != nil {
 			replicas = strconv.FormatInt(*w.Replicas, 10)
 		}
-		row := output.Cells(w.Namespace, w.title(), strings.Join(autoscalers, ","), replicas, strings.Join(w.Writers, ","), w.Owner, guardCell(w.Guard))
-		rows = append(rows, append(row[first:len(header)], output.Cell{Text: string(w.State), Color: stateColors[w.State]}))
+		row := output.Cells(w.Namespace, w.subject().title(), strings.Join(autoscalers, ","), replicas,
+			strings.Join(w.Writers, ","), w.Owner, guardCell(w.Guard))
+		state := output.Cell{Text: string(w.State), Color: stateColors[w.State]}
+		rows = append(rows, append(row[:len(header)], state))
 	}
-	p.Table(append(header[first:], "STATE"), rows)
-	p.Line("")
+	printTable(p, namespace, append(header, "STATE"), rows)
 }
 
 func (r *Result) printEvidence(p *output.Printer) {
 	explained := []State{Fight, Suspect, Unknown}
 	// A large cluster has hundreds of these, which would bury the findings. -o json has them all.
-	const mostUntested = 10
-	if r.Count(Untested) <= mostUntested {
+	const maxUntested = 10
+	if r.Count(Untested) <= maxUntested {
 		explained = append(explained, Untested)
 	}
 	for _, state := range explained {
 		for _, w := range r.Workloads {
 			if w.State == state {
-				p.Line("%s in %s: %s.", w.title(), w.Namespace, w.Evidence)
+				p.Line("%s: %s.", w.subject().place(), w.Evidence)
 			}
 		}
 	}
@@ -151,7 +144,7 @@ func (r *Result) printEvidence(p *output.Printer) {
 	}
 }
 
-// printRemedies says each one once, since one operator may have hundreds of workloads.
+// printRemedies prints each one once, since one operator may have hundreds of workloads.
 func (r *Result) printRemedies(p *output.Printer) {
 	type group struct {
 		*Remedy
@@ -161,7 +154,8 @@ func (r *Result) printRemedies(p *output.Printer) {
 	var groups []*group
 	byText := map[string]*group{}
 	add := func(remedy *Remedy, place string) {
-		key := fmt.Sprint(remedy.OperatorWorkload != nil && remedy.OperatorWorkload.Guess, remedy.Candidates, remedy.Fix, remedy.Next)
+		isGuess := remedy.OperatorWorkload != nil && remedy.OperatorWorkload.Guess
+		key := fmt.Sprint(isGuess, remedy.Candidates, remedy.Fix, remedy.Next)
 		if byText[key] == nil {
 			byText[key] = &group{remedy, place, map[string]bool{}}
 			groups = append(groups, byText[key])
@@ -171,12 +165,12 @@ func (r *Result) printRemedies(p *output.Printer) {
 	for _, state := range []State{Fight, Suspect, Untested, Calm} {
 		for _, w := range r.Workloads {
 			if w.State == state && w.Fix != "" {
-				add(&w.Remedy, w.title()+" in "+w.Namespace)
+				add(&w.Remedy, w.subject().place())
 			}
 		}
 	}
 	for i, f := range r.Fields {
-		add(&r.Fields[i].Remedy, f.place())
+		add(&r.Fields[i].Remedy, f.subject().place())
 	}
 	for _, g := range groups {
 		if len(g.places) > 1 {
@@ -189,7 +183,8 @@ func (r *Result) printRemedies(p *output.Printer) {
 }
 
 func (r *Remedy) print(p *output.Printer) {
-	switch o := r.OperatorWorkload; {
+	o := r.OperatorWorkload
+	switch {
 	case o != nil:
 		label := "Operator"
 		if o.Guess {
@@ -202,7 +197,7 @@ func (r *Remedy) print(p *output.Printer) {
 		for _, candidate := range r.Candidates {
 			p.Line("    %s", candidate)
 		}
-	case r.sought:
+	case r.installs:
 		p.Line("  Operator: not found among the workloads that could be read.")
 	}
 	p.Line("  Fix: %s", r.Fix)

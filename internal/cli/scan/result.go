@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,7 +20,7 @@ const (
 	Fight State = "fight"
 	// Suspect means that another writer is a field manager of the count, and may set it again.
 	Suspect State = "suspect"
-	// Untested means that another writer is a field manager of the count, and nothing says that it would insist.
+	// Untested means that another writer is a field manager of the count, and may never set it again.
 	Untested State = "untested"
 	// Calm means that no other writer is a field manager of the count, or that a guard stops it.
 	Calm State = "calm"
@@ -30,7 +31,7 @@ const (
 // Result is the outcome of a scan.
 type Result struct {
 	Workloads []*Workload `json:"workloads"`
-	// Fields are the fights that a watch saw, but for those over an autoscaled count. Policy would settle them.
+	// Fields are the fights that a watch saw, except those over an autoscaled count. Policy would end them.
 	Fields []FieldFight `json:"fields,omitempty"`
 	Policy string       `json:"policy,omitempty"`
 	// Gaps say what could not be read. A scan with gaps may have missed a fight.
@@ -68,24 +69,19 @@ type Workload struct {
 	EventResets int64 `json:"eventResets,omitempty"`
 	Remedy
 
-	// aimed are all the autoscalers that name it, and controllers the field managers that run them.
-	aimed       []*ownership.Autoscaler
-	controllers []string
+	// autoscalers also has the HPAs that Autoscalers leaves out, because a ScaledObject created them.
+	autoscalers []listedAutoscaler
+	resource    string
+	countField  ownership.CountField
 	// last is the latest version seen.
 	last observation
-	// resource and path say where it and its count are.
-	resource string
-	path     []string
-	// autoscaledSince is when its oldest autoscaler was created.
-	autoscaledSince       time.Time
-	ownLog, autoscalerLog scalingLog
 	// culprit is the write that the state rests on.
-	culprit specWrite
+	culprit managerWrite
 }
 
 // Remedy says who is behind a fight, and what would end it.
 type Remedy struct {
-	// OperatorWorkload is set for a writer that has no fix of its own. Candidates stand in if the scan cannot tell.
+	// OperatorWorkload is set for a writer that has no fix of its own. Candidates are listed after a tie.
 	OperatorWorkload *Operator  `json:"operatorWorkload,omitempty"`
 	Candidates       []Operator `json:"candidates,omitempty"`
 	// Guard is the row that `replicaguard status` has for the writer.
@@ -94,8 +90,8 @@ type Remedy struct {
 	Fix  string `json:"fix,omitempty"`
 	Next string `json:"next,omitempty"`
 
-	// sought says that the fix needs the operator's workload.
-	sought bool
+	// installs says that the fix is to install a guard, which needs the operator's workload.
+	installs bool
 }
 
 // Operator is the Deployment, StatefulSet or DaemonSet in which a writer runs.
@@ -106,7 +102,8 @@ type Operator struct {
 	ServiceAccount string `json:"serviceAccount"`
 	// DeployedBy is the Helm release or the GitOps tool that manages the operator.
 	DeployedBy *deployer.Deployer `json:"deployedBy,omitempty"`
-	// Guess is false only if it alone may both watch the owner and write the object, and the field manager fits no other better.
+	// Guess is false only if it alone may both watch the owner and write the object,
+	// and the field manager fits no other better.
 	Guess   bool     `json:"guess,omitempty"`
 	Reasons []string `json:"reasons"`
 }
@@ -170,3 +167,14 @@ func (r *Result) Count(states ...State) (n int) {
 
 // Found reports whether a person should look at some workload or field.
 func (r *Result) Found() bool { return r.Count(Fight, Suspect) > 0 || len(r.Fields) > 0 }
+
+func (r *Result) sort() {
+	slices.Sort(r.Gaps)
+	slices.Sort(r.Notes)
+	slices.Sort(r.WatchedResources)
+	slices.SortFunc(r.Workloads, func(a, b *Workload) int { return a.subject().compare(b.subject()) })
+	slices.SortFunc(r.Fields, func(a, b FieldFight) int {
+		return cmp.Or(a.subject().compare(b.subject()),
+			cmp.Compare(a.Path, b.Path), cmp.Compare(a.Operator, b.Operator), cmp.Compare(a.Manager, b.Manager))
+	})
+}

@@ -1,3 +1,9 @@
+// Package scan finds workloads whose replica count is written by both an autoscaler and someone
+// else, and any other field that two managers set back and forth. It names the operator behind a fight, and the fix.
+// It changes nothing, and needs no proxy.
+//
+// Run shows the steps. The count is judged from managedFields in count.go and from Events in eventresets.go, and other
+// fields in fights.go. attribution.go then finds each writer's operator and guard, and advice.go the fix.
 package scan
 
 import (
@@ -5,14 +11,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/kube"
@@ -27,55 +36,36 @@ type Options struct {
 	Watch time.Duration
 	// Resources are watched besides the workloads. They are spelled as for kubectl.
 	Resources []string
-	Progress  *output.Progress
+	// Program is how the user calls replicaguard, and ClusterFlags chose the cluster. Suggested commands repeat both.
+	Program      string
+	ClusterFlags []string
+	Progress     *output.Progress
 }
 
-const (
-	unread = "could not be read"
-	// afterWatch bounds the search for operators and guards that follows a watch.
-	afterWatch = time.Minute
-)
+const unread = "could not be read"
 
 type scanner struct {
 	Options
-	client *kube.Client
+	client      *kube.Client
+	collections map[schema.GroupResource]*collection
 
 	mu     sync.Mutex // guards the result's gaps and notes, which watches add to
 	result Result
 }
 
-type namespacedName struct{ namespace, name string }
-
-func nameOf(object *unstructured.Unstructured) namespacedName {
-	return namespacedName{object.GetNamespace(), object.GetName()}
-}
-
-// collection is one resource, as far as it is scanned.
+// collection is one resource that is scanned.
 type collection struct {
 	kube.Ref
-	kind string
+	kind  string
+	count ownership.CountField
 	// optional says that it is neither autoscaled nor asked for, so the scan is complete without it.
 	optional bool
+	// workloads are its autoscaled objects.
+	workloads map[types.NamespacedName]*Workload
 	// finder is nil without a watch.
-	finder    *fightFinder
-	count     countField
-	workloads map[namespacedName]*Workload // those that are autoscaled
-	version   string                       // of the list, or empty if it or the watch failed
-}
-
-// countField says where a resource keeps its count.
-type countField struct {
-	path []string
-	// atomic is the atomic value around the count, if schemaKnown.
-	atomic      []string
-	schemaKnown bool
-}
-
-func (c countField) holders(fields ownership.Fields) []ownership.Holder {
-	if c.schemaKnown {
-		return fields.HoldersWithin(c.path, c.atomic)
-	}
-	return fields.Holders(c.path)
+	finder *fightFinder
+	// resourceVersion is where a watch continues. It is empty if the list or the watch failed.
+	resourceVersion string
 }
 
 // Run scans. What it may not read becomes a gap in the result: the error is for a server that
@@ -94,33 +84,30 @@ func Run(ctx context.Context, client *kube.Client, options Options) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	collections := s.resolve(ctx, s.listAutoscalers(ctx, s.Namespace))
-	if options.Watch > 0 {
-		s.prepareWatch(ctx, collections, named)
+	s.findWorkloads(ctx)
+	if s.Watch > 0 {
+		s.prepareWatch(ctx, named)
 	}
-	for _, c := range collections {
+	for _, c := range s.collections {
 		s.read(ctx, c)
 	}
 	s.readEvents(ctx)
-	if options.Watch == 0 {
+	if s.Watch == 0 {
 		s.attribute(ctx)
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, fmt.Errorf("the scan was interrupted: %w", err)
 	}
-	if options.Watch > 0 {
-		s.watch(ctx, collections)
-		s.gatherFights(collections)
+	if s.Watch > 0 {
+		s.watch(ctx)
+		s.gatherFights()
 		// Ctrl-C is the usual end of a watch, and what it saw still needs its operator.
-		afterwards, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterWatch)
+		afterwards, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
 		s.attribute(afterwards)
 	}
-	slices.Sort(s.result.Gaps)
-	slices.Sort(s.result.Notes)
-	slices.SortFunc(s.result.Workloads, func(a, b *Workload) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Group, b.Group))
-	})
+	s.result.sort()
+	s.result.advise(options)
 	return &s.result, nil
 }
 
@@ -128,15 +115,14 @@ func Run(ctx context.Context, client *kube.Client, options Options) (*Result, er
 // and what could not be read. It reads no workload.
 func Targets(ctx context.Context, client *kube.Client, options Options) (targets []kube.Ref, gaps []string) {
 	s := &scanner{Options: options, client: client}
+	s.findWorkloads(ctx)
 	seen := map[kube.Ref]bool{}
-	for _, c := range s.resolve(ctx, s.listAutoscalers(ctx, s.Namespace)) {
+	for _, c := range s.collections {
 		for workload := range c.workloads {
-			if target := c.In(workload.namespace); !seen[target] {
-				targets, seen[target] = append(targets, target), true
-			}
+			seen[c.In(workload.Namespace)] = true
 		}
 	}
-	return targets, s.result.Gaps
+	return slices.Collect(maps.Keys(seen)), s.result.Gaps
 }
 
 func (s *scanner) gap(err error) {
@@ -153,114 +139,78 @@ func (s *scanner) note(format string, args ...any) {
 	s.result.Notes = append(s.result.Notes, fmt.Sprintf(format, args...))
 }
 
-// failed records why a collection could not be listed or watched, if so.
+// failed records why a collection could not be listed or watched.
 func (s *scanner) failed(c *collection, err error) {
-	if err == nil {
-		return
-	}
-	if c.version = ""; c.optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
+	c.resourceVersion = ""
+	if c.optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
 		s.note("did not look for fights over the fields of %s: %v", c.GroupResource(), err)
 	} else {
 		s.gap(err)
 	}
 }
 
-// list pages through a resource, and returns the list's version.
-func list[T any](ctx context.Context, s *scanner, resource kube.Ref, visit func(*T)) (string, error) {
-	seen := 0
-	s.Progress.Update("Listing %s", resource.GroupResource())
-	return kube.List(ctx, s.client, resource, "", func(item *T) {
-		if seen++; seen%100 == 0 {
-			s.Progress.Update("Listing %s: %d", resource.GroupResource(), seen)
+// list shows its progress, and returns the list's resourceVersion.
+func (s *scanner) list(ctx context.Context, r kube.Ref, selector string, visit func([]byte) error) (string, error) {
+	s.Progress.Update("Listing %s", r.GroupResource())
+	seen, options := 0, kube.ListOptions{FieldSelector: selector, Retry: true}
+	version, err := s.client.ReadList(ctx, r, options, func(item []byte) error {
+		seen++
+		if seen%100 == 0 {
+			s.Progress.Update("Listing %s: %d", r.GroupResource(), seen)
 		}
-		visit(item)
+		return visit(item)
 	})
+	return version, r.Right("list").Explain(err)
 }
 
-// resolve adds each target to the result, and sorts by resource those that can be read.
-func (s *scanner) resolve(ctx context.Context, aims map[schema.GroupKind][]aim) map[schema.GroupResource]*collection {
-	collections := map[schema.GroupResource]*collection{}
-	for kind, aimed := range aims {
-		served, err := s.client.Discover(ctx, kind)
-		s.gap(err)
-		workloads, evidence := map[namespacedName]*Workload{}, unread
-		switch {
-		case err != nil:
-		case served == nil || !served.Scalable:
-			evidence = fmt.Sprintf("the server has no scalable kind %s, so the autoscaler does nothing", kind)
-		default:
-			resource := served.GroupResource()
-			if collections[resource] == nil {
-				collections[resource] = &collection{
-					Ref: served.In(s.Namespace), kind: served.Kind, workloads: workloads,
-					count: s.findCount(ctx, served.Ref),
-				}
-			}
-			workloads, kind.Kind = collections[resource].workloads, served.Kind
-		}
-		for _, a := range aimed {
-			name := namespacedName{a.Target.Namespace, a.Target.Name}
-			w := workloads[name]
-			if w == nil {
-				w = &Workload{Namespace: name.namespace, Group: kind.Group, Kind: kind.Kind, Name: name.name, State: Unknown, Evidence: evidence}
-				workloads[name], s.result.Workloads = w, append(s.result.Workloads, w)
-			}
-			w.aimed, w.controllers = append(w.aimed, a.Autoscaler), append(w.controllers, a.controllers...)
-			if w.autoscaledSince.IsZero() || a.created.Before(w.autoscaledSince) {
-				w.autoscaledSince = a.created
-			}
-		}
+// inAllNamespaces reads all namespaces, or else the scanned one. Its error says why it could not read all.
+func (s *scanner) inAllNamespaces(read func(namespace string) error) error {
+	err := read("")
+	if apierrors.IsForbidden(err) && s.Namespace != "" {
+		return cmp.Or(read(s.Namespace), err)
 	}
-	for _, w := range s.result.Workloads {
-		w.describeAutoscalers()
-	}
-	return collections
+	return err
 }
 
-// findCount reads from a custom resource's definition where its count is.
-func (s *scanner) findCount(ctx context.Context, resource kube.Ref) countField {
-	usual := countField{path: []string{"spec", "replicas"}}
-	if !strings.Contains(resource.Group, ".") {
-		return usual
-	}
-	var definition json.RawMessage
-	found := countField{schemaKnown: true}
-	name := resource.GroupResource().String()
-	err := s.client.Get(ctx, kube.Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions").Named(name), &definition)
-	if err == nil {
-		found.path, err = ownership.CountPath(definition, resource.Version)
-	}
-	if err == nil {
-		found.atomic, err = ownership.AtomicAncestor(definition, resource.Version)
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		s.note("assumed that %s are scaled through spec.replicas: %v", name, err)
-	}
-	if found.path == nil {
-		return usual
-	}
-	return found
-}
-
+// read takes the snapshot of one collection.
 func (s *scanner) read(ctx context.Context, c *collection) {
-	for _, workload := range c.workloads {
-		workload.resource, workload.path = c.Resource, c.count.path
-	}
-	var err error
-	c.version, err = list(ctx, s, c.Ref, func(item *listItem) {
-		object := &item.Unstructured
+	version, err := s.list(ctx, c.Ref, "", func(item []byte) error {
+		object, err := decodeObject(item)
 		workload := c.workloads[nameOf(object)]
 		if workload != nil {
-			workload.assess(workload.observe(object, c.count), time.Now())
+			workload.assess(workload.observe(object), time.Now())
 		}
 		if c.finder != nil {
 			c.finder.see(object, workload != nil)
 		}
+		return err
 	})
-	s.failed(c, err)
+	if err != nil {
+		s.failed(c, err)
+		return
+	}
+	c.resourceVersion = version
 	for _, workload := range c.workloads {
-		if c.version != "" && workload.State == Unknown && workload.Evidence == unread {
+		if workload.Evidence == unread {
 			workload.Evidence = "does not exist, so the autoscaler does nothing"
 		}
 	}
+}
+
+// decodeObject needs no kind, which the items of built-in lists lack.
+func decodeObject(data []byte) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	return object, utiljson.Unmarshal(data, &object.Object)
+}
+
+func nameOf(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// managedFields also reports whether the object has any that can be read.
+func managedFields(object *unstructured.Unstructured) (ownership.Fields, bool) {
+	entries, found, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "managedFields")
+	encoded, _ := json.Marshal(entries) // It came from JSON.
+	fields, err := ownership.ParseFields(encoded)
+	return fields, found && err == nil
 }

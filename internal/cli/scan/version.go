@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"hash/maphash"
 	"slices"
+	"strings"
+	"unique"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
@@ -13,6 +15,8 @@ import (
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/glob"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/pkg/ownership"
+	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
 // digest stands for a value. No value is kept, so none can be printed, and a large one costs no more than a small one.
@@ -35,166 +39,110 @@ func digestOf(content any) digest {
 	return max(digest(maphash.Bytes(seed, encoded)), listed+1)
 }
 
-// fieldID stands for a path.
-type fieldID uint64
+// fieldPath is interned, since thousands of objects have the same fields.
+type fieldPath struct{ unique.Handle[pathNames] }
 
-func (id fieldID) child(key string) fieldID {
-	return fieldID(maphash.Comparable(seed, struct {
-		parent fieldID
-		key    string
-	}{id, key}))
+type pathNames struct {
+	// pointer is spelled as in a policy. That names an item by its first merge key, so only exact is unique.
+	pointer, exact string
 }
 
-// field is a value or a list item that some manager holds.
+func newFieldPath(path fieldpath.Path) fieldPath {
+	names := pathNames{pointer: rewrite.Pointer(path)}
+	for _, element := range path {
+		names.exact += element.String() + "\x00"
+	}
+	return fieldPath{unique.Make(names)}
+}
+
+func (p fieldPath) pointer() string { return p.Value().pointer }
+
+// contains reports whether other is p, or lies inside it.
+func (p fieldPath) contains(other fieldPath) bool {
+	return strings.HasPrefix(other.Value().exact, p.Value().exact)
+}
+
+// field is a value or a list item that some manager owns.
 type field struct {
-	id     fieldID
-	value  digest
-	holder int16 // among the version's entries, or nobody
-	depth  uint16
-}
-
-const nobody = -1
-
-// entry is one of managedFields, without its fields.
-type entry struct {
-	manager, subresource, time string
-	applies                    bool
+	path  fieldPath
+	value digest
+	// entry is the index of its owner among the version's entries, or -1.
+	entry int16
 }
 
 // version is all that is remembered of one version of an object.
 type version struct {
-	entries []entry
+	// entries are those of managedFields, without their sets.
+	entries []ownership.Entry
 	// fields has each field before those inside it.
 	fields []field
 }
 
-// holder names the manager of a field. The name is empty if it has none.
-func (v version) holder(f field) string {
-	if f.holder == nobody {
-		return ""
+func (v version) owner(f field) string {
+	if f.entry < 0 {
+		return noManager
 	}
-	return v.entries[f.holder].manager
+	return v.entries[f.entry].Manager
 }
 
-// reading is a version while its object is at hand.
-type reading struct {
-	version
-	// paths has the path of each field.
-	paths []fieldpath.Path
-}
+// ignoredAnnotations are those that a tool or the system rewrites by itself.
+var ignoredAnnotations = append([]string{corev1.LastAppliedConfigAnnotation, asked.Key}, policy.SystemAnnotations...)
 
-// claim is the part of one entry's fieldsV1 that is about one value.
-type claim struct {
-	entry  int16
-	fields map[string]any
-}
-
-// bookkeeping are annotations that a tool or the system rewrites by itself.
-var bookkeeping = append([]string{"kubectl.kubernetes.io/last-applied-configuration", asked.Key}, policy.SystemAnnotations...)
-
-// readVersion digests what managedFields lists, but for status and bookkeeping.
-func readVersion(object *unstructured.Unstructured) *reading {
-	r := &reading{}
-	var claims []claim
-	managedFields, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "managedFields")
-	entries, _ := managedFields.([]any)
-	for _, item := range entries {
-		members, _ := item.(map[string]any)
-		text := func(key string) string { s, _ := members[key].(string); return s }
-		fields, _ := members["fieldsV1"].(map[string]any)
-		if text("subresource") == "status" {
-			// Its fields still show that a map around them is no atomic value.
-			claims = append(claims, claim{nobody, fields})
+// readVersion digests the fields that managedFields lists, except status and ignoredAnnotations.
+func readVersion(object *unstructured.Unstructured) (v version) {
+	managed, _ := managedFields(object)
+	all := fieldpath.NewSet(managed.Items()...)
+	for _, e := range managed.Entries {
+		// Even the fields of status show that a map around them is not atomic.
+		all = all.Union(e.Set)
+		if e.Subresource != "status" {
+			v.entries = append(v.entries, e)
+		}
+	}
+	var paths []fieldpath.Path
+	all.Iterate(func(path fieldpath.Path) { paths = append(paths, path.Copy()) })
+	slices.SortFunc(paths, fieldpath.Path.Compare)
+	for i, path := range paths {
+		isItem := path[len(path)-1].FieldName == nil
+		owner := slices.IndexFunc(v.entries, func(e ownership.Entry) bool { return e.Set.Has(path) })
+		if owner < 0 && isItem {
+			// An item exists for as long as anyone owns a part of it.
+			owner = slices.IndexFunc(v.entries, func(e ownership.Entry) bool { return e.OwnsInside(path) })
+		}
+		content := valueAt(object.Object, path)
+		if owner < 0 || content == nil || isIgnored(path) {
 			continue
 		}
-		claims = append(claims, claim{int16(len(r.entries)), fields})
-		r.entries = append(r.entries, entry{text("manager"), text("subresource"), text("time"), text("operation") == string(metav1.ManagedFieldsOperationApply)})
+		f := field{path: newFieldPath(path), entry: int16(owner)}
+		if isItem {
+			f.value = listed
+		} else if i+1 == len(paths) || !startsWith(paths[i+1], path) {
+			f.value = digestOf(content)
+		}
+		v.fields = append(v.fields, f)
 	}
-	r.readMembers(nil, 0, object.Object, claims)
-	return r
+	for i := range v.entries {
+		v.entries[i].Set = nil
+	}
+	return v
 }
 
-func (r *reading) readMembers(parent fieldpath.Path, parentID fieldID, content any, claims []claim) {
-	members := map[string][]claim{}
-	for _, c := range claims {
-		for key, inner := range c.fields {
-			fields, _ := inner.(map[string]any)
-			members[key] = append(members[key], claim{c.entry, fields})
+func valueAt(content any, path fieldpath.Path) any {
+	for _, element := range path {
+		members, _ := content.(map[string]any)
+		items, _ := content.([]any)
+		if element.FieldName != nil {
+			content = members[*element.FieldName]
+		} else if i := slices.IndexFunc(items, func(item any) bool { return selects(element, item) }); i >= 0 {
+			content = items[i]
+		} else {
+			return nil
 		}
 	}
-	for key, claims := range members {
-		element, err := fieldpath.DeserializePathElement(key)
-		if err != nil { // as for ".", which is the parent itself
-			continue
-		}
-		path := append(slices.Clip(parent), element)
-		if member := memberOf(content, element); member != nil && !isIgnored(path) {
-			r.readField(path, parentID.child(key), member, claims)
-		}
-	}
+	return content
 }
 
-func (r *reading) readField(path fieldpath.Path, id fieldID, content any, claims []claim) {
-	f, whole := field{id: id, holder: nobody, depth: uint16(len(path))}, true
-	for _, c := range claims {
-		_, itself := c.fields["."]
-		if f.holder == nobody && (itself || len(c.fields) == 0) {
-			f.holder = c.entry
-		}
-		whole = whole && len(c.fields) == 0
-	}
-	if path[len(path)-1].FieldName == nil {
-		f.value = listed
-		// An item is there for as long as anyone holds a part of it.
-		for i := 0; i < len(claims) && f.holder == nobody; i++ {
-			f.holder = claims[i].entry
-		}
-	} else if whole {
-		f.value = digestOf(content)
-	}
-	if f.holder != nobody {
-		r.fields, r.paths = append(r.fields, f), append(r.paths, path)
-	}
-	if !whole {
-		r.readMembers(path, id, content, claims)
-	}
-}
-
-// addCount takes in the count even if nobody holds it, as after a scale to 0.
-func (r *reading) addCount(object *unstructured.Unstructured, keys []string) {
-	count, found, _ := unstructured.NestedInt64(object.Object, keys...)
-	f, path := field{value: digestOf(count), holder: nobody}, fieldpath.Path{}
-	for _, key := range keys {
-		f.id, path = f.id.child("f:"+key), append(path, fieldpath.PathElement{FieldName: &key})
-	}
-	if found && !slices.ContainsFunc(r.fields, func(held field) bool { return held.id == f.id }) {
-		r.fields, r.paths = append(r.fields, f), append(r.paths, path)
-	}
-}
-
-// omitCount leaves out the count, and an atomic value around it.
-func (r *reading) omitCount(keys []string) {
-	for i, path := range r.paths {
-		if len(path) <= len(keys) && startsWith(path, keys[:len(path)]...) {
-			r.fields[i].value = absent
-		}
-	}
-}
-
-func memberOf(content any, element fieldpath.PathElement) any {
-	if members, ok := content.(map[string]any); ok && element.FieldName != nil {
-		return members[*element.FieldName]
-	}
-	items, _ := content.([]any)
-	for _, item := range items {
-		if isItem(item, element) {
-			return item
-		}
-	}
-	return nil
-}
-
-func isItem(item any, element fieldpath.PathElement) bool {
+func selects(element fieldpath.PathElement, item any) bool {
 	if element.Key == nil {
 		return element.Value != nil && value.Equals(value.NewValueInterface(item), *element.Value)
 	}
@@ -204,13 +152,83 @@ func isItem(item any, element fieldpath.PathElement) bool {
 	})
 }
 
+var statusPath, annotationsPath = fieldpath.MakePathOrDie("status"), fieldpath.MakePathOrDie("metadata", "annotations")
+
 func isIgnored(path fieldpath.Path) bool {
-	return startsWith(path, "status") ||
-		len(path) == 3 && startsWith(path, "metadata", "annotations") && path[2].FieldName != nil && glob.MatchAny(bookkeeping, *path[2].FieldName)
+	if len(path) == 3 && startsWith(path, annotationsPath) && path[2].FieldName != nil {
+		return glob.MatchAny(ignoredAnnotations, *path[2].FieldName)
+	}
+	return startsWith(path, statusPath)
 }
 
-func startsWith(path fieldpath.Path, keys ...string) bool {
-	return len(path) >= len(keys) && slices.EqualFunc(path[:len(keys)], keys, func(element fieldpath.PathElement, key string) bool {
-		return element.FieldName != nil && *element.FieldName == key
+func startsWith(path, prefix fieldpath.Path) bool {
+	return len(path) >= len(prefix) && path[:len(prefix)].Equals(prefix)
+}
+
+// split returns the fields that match, and the others. A list item that matches stands for all that is inside it.
+func (v version) split(matches func(field) bool) (matching, others []field) {
+	var item *field
+	for _, f := range v.fields {
+		switch {
+		case item != nil && item.path.contains(f.path):
+		case !matches(f):
+			others = append(others, f)
+		default:
+			matching = append(matching, f)
+			if f.value == listed {
+				item = &f
+			}
+		}
+	}
+	return matching, others
+}
+
+func (v version) byPath() map[fieldPath]field {
+	index := make(map[fieldPath]field, len(v.fields))
+	for _, f := range v.fields {
+		index[f.path] = f
+	}
+	return index
+}
+
+// change is what one write did to one field.
+type change struct {
+	path     fieldPath
+	from, to digest
+	// owner had the old value, and writer made the change. Either is empty if managedFields does not say.
+	owner, writer string
+	// guessed says that the writer is only the likeliest one.
+	guessed bool
+}
+
+// changesSince compares two versions in a row. An item that comes or goes is one change, whatever is inside it.
+func (v version) changesSince(last version) (changes []change) {
+	before, after := last.byPath(), v.byPath()
+	// The server records no removal. But a version is one write, so whoever changed anything made the removals too.
+	var remover string
+	changed, _ := v.split(func(f field) bool { return f.value != before[f.path].value })
+	for _, f := range changed {
+		old, existed := before[f.path]
+		c := change{path: f.path, from: old.value, to: f.value, writer: v.owner(f)}
+		if existed {
+			c.owner = last.owner(old)
+		}
+		changes = append(changes, c)
+		// A map whose last owned member was removed by someone else looks like a new value of the map's own owner.
+		if !existed || c.owner != c.writer || c.from != absent && c.to != absent {
+			remover = c.writer
+		}
+	}
+	isNew := func(e ownership.Entry) bool { return !slices.Contains(last.entries, e) }
+	if i := slices.IndexFunc(v.entries, isNew); i >= 0 {
+		remover = v.entries[i].Manager
+	}
+	removed, _ := last.split(func(f field) bool {
+		_, exists := after[f.path]
+		return !exists && f.value != absent
 	})
+	for _, f := range removed {
+		changes = append(changes, change{path: f.path, from: f.value, owner: last.owner(f), writer: remover})
+	}
+	return changes
 }

@@ -14,7 +14,7 @@ import (
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
-var plugin = shell{"kubectl replicaguard", []string{"--context", "my prod"}}
+var plugin = Options{Program: "kubectl replicaguard", ClusterFlags: []string{"--context", "my prod"}}
 
 func TestAWriterWithAFixOfItsOwnGetsNoGuard(t *testing.T) {
 	for _, test := range []struct {
@@ -33,7 +33,7 @@ func TestAWriterWithAFixOfItsOwnGetsNoGuard(t *testing.T) {
 		{ownership.Holder{Manager: "helm-operator"}, "", "install the guard", "install the guard"},
 	} {
 		from := origin{owner: test.owner}
-		w := &Workload{State: Fight, culprit: specWrite{Holder: test.writer}, last: observation{origin: from}}
+		w := &Workload{State: Fight, culprit: managerWrite{Holder: test.writer}, last: observation{origin: from}}
 		f := &FieldFight{Operator: test.writer.Manager, Manager: "rival", origin: from}
 		w.advise(plugin)
 		f.advise(plugin)
@@ -44,7 +44,7 @@ func TestAWriterWithAFixOfItsOwnGetsNoGuard(t *testing.T) {
 }
 
 func TestAGuardChangesTheStateAndTheNextCommand(t *testing.T) {
-	d := &directory{programs: []*program{running("keeper", allow("apps", "deployments", "patch"), allow("example.com", "shops", "watch"))}}
+	inv := &inventory{programs: []*program{running("keeper", allow("apps", "deployments", "patch"), allow("example.com", "shops", "watch"))}}
 	sidecar := func(state guards.State, change func(*guardedOperator)) *guardedOperator {
 		g := &guardedOperator{Row: guards.Row{Namespace: "ops", Name: "keeper", Kind: guards.KindSidecar, Fault: guards.Fault{State: state}}, since: now}
 		if change != nil {
@@ -75,9 +75,9 @@ func TestAGuardChangesTheStateAndTheNextCommand(t *testing.T) {
 		"a lost guard":                    {lost, Fight, Fight, install},
 		"a lost guard of a calm workload": {lost, Calm, Calm, install},
 	} {
-		w := &Workload{Namespace: "shop", Group: "apps", resource: "deployments", Name: "web", State: test.before, culprit: specWrite{updater, now.Add(-time.Minute)}}
+		w := &Workload{Namespace: "shop", Group: "apps", resource: "deployments", Name: "web", State: test.before, culprit: managerWrite{updater, now.Add(-time.Minute)}}
 		w.last.origin = origin{owner: "Shop/main", ownerKind: schema.GroupKind{Group: "example.com", Kind: "Shop"}}
-		w.attribute(d, guardedOperators{test.guard})
+		w.attribute(inv, guardedOperators{test.guard})
 		w.advise(plugin)
 		assert.Equal(t, test.want, w.State, name)
 		if test.next != "" {

@@ -8,38 +8,38 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/kube"
 )
 
-// mostPrograms bounds the workloads that are kept as possible operators.
-const mostPrograms = 5000
+// maxPrograms bounds the workloads that are kept as possible operators.
+const maxPrograms = 5000
 
 // program is a Deployment, StatefulSet or DaemonSet that may be an operator.
 type program struct {
 	Operator
 	// names are what it may call itself in a field manager or a label.
-	names  []string
-	rights rights
+	names       []string
+	permissions permissions
 }
 
-// directory is what could be read of the cluster's possible operators.
-type directory struct {
+// inventory is what could be read of the cluster's possible operators.
+type inventory struct {
 	programs []*program
-	bindings bindings
-	// rbacErr and listErr say why there may be more rights, or more programs.
+	// rbacErr and listErr say why there may be more permissions, or more programs.
 	rbacErr, listErr error
 }
 
-func (d *directory) complete() bool { return d.rbacErr == nil && d.listErr == nil }
+func (inv *inventory) complete() bool { return inv.rbacErr == nil && inv.listErr == nil }
 
 // couldWrite is false only if a workload, given as KIND/NAME in lower case, is known to write no subject.
-func (d *directory) couldWrite(namespace, workload string, subjects []subject) bool {
-	return !d.complete() || slices.ContainsFunc(d.programs, func(p *program) bool {
-		return p.Namespace == namespace && p.id().String() == workload && slices.ContainsFunc(subjects, p.rights.mayWrite)
+func (inv *inventory) couldWrite(namespace, workload string, subjects []subject) bool {
+	return !inv.complete() || slices.ContainsFunc(inv.programs, func(p *program) bool {
+		return p.Namespace == namespace && p.id().String() == workload &&
+			slices.ContainsFunc(subjects, p.permissions.mayWrite)
 	})
 }
 
@@ -77,8 +77,8 @@ func (o *podOwner) program(kind string) *program {
 		names = append(names, image)
 	}
 	for _, name := range names {
-		if name = plainName(name); name != "" && !slices.Contains(p.names, name) {
-			p.names = append(p.names, name)
+		if plain := plainName(name); plain != "" {
+			p.names = append(p.names, plain)
 		}
 	}
 	return p
@@ -88,40 +88,32 @@ var separators = strings.NewReplacer("-", "", "_", "", ".", "")
 
 func plainName(name string) string { return separators.Replace(strings.ToLower(name)) }
 
-// readDirectory looks in all namespaces, since an operator seldom runs beside its workloads.
-func (s *scanner) readDirectory(ctx context.Context, subjects []subject) *directory {
-	d := &directory{}
-	d.bindings, d.rbacErr = s.readBindings(ctx, subjects)
+// readInventory looks in all namespaces, since an operator seldom runs beside its workloads.
+func (s *scanner) readInventory(ctx context.Context, subjects []subject) *inventory {
+	bindings, rbacErr := s.readBindings(ctx, subjects)
+	inv := &inventory{rbacErr: rbacErr}
 	for _, kind := range guard.WorkloadKinds {
-		err := s.everywhere(func(namespace string) error {
-			_, err := list(ctx, s, guard.Workload{Namespace: namespace, Kind: kind}.Ref(), func(o *podOwner) {
+		err := s.inAllNamespaces(func(namespace string) error {
+			ref := guard.Workload{Namespace: namespace, Kind: kind}.Ref()
+			_, err := s.list(ctx, ref, "", kube.Decoding(func(o *podOwner) {
 				if o.Spec.Replicas == nil || *o.Spec.Replicas > 0 {
-					d.add(o.program(kind))
+					inv.add(o.program(kind), bindings)
 				}
-			})
+			}))
 			return err
 		})
-		d.listErr = cmp.Or(d.listErr, err)
+		inv.listErr = cmp.Or(inv.listErr, err)
 	}
-	return d
+	return inv
 }
 
-func (d *directory) add(p *program) {
-	p.rights = d.bindings.of(p.Namespace, p.ServiceAccount)
+func (inv *inventory) add(p *program, b bindings) {
+	p.permissions = b.of(p.Namespace, p.ServiceAccount)
 	switch {
-	case d.rbacErr == nil && len(p.rights) == 0:
-	case len(d.programs) == mostPrograms:
-		d.listErr = fmt.Errorf("more than %d workloads could be one", mostPrograms)
+	case inv.rbacErr == nil && len(p.permissions) == 0:
+	case len(inv.programs) == maxPrograms:
+		inv.listErr = fmt.Errorf("more than %d workloads could be one", maxPrograms)
 	default:
-		d.programs = append(d.programs, p)
+		inv.programs = append(inv.programs, p)
 	}
-}
-
-// everywhere reads all namespaces, or else the scanned one. Its error says why it could not read all.
-func (s *scanner) everywhere(read func(namespace string) error) error {
-	err := read("")
-	if apierrors.IsForbidden(err) && s.Namespace != "" {
-		return cmp.Or(read(s.Namespace), err)
-	}
-	return err
 }

@@ -47,5 +47,5 @@ func TestWhoHoldsACountThatIsAloneInItsParent(t *testing.T) {
 
 	applied := parse(t, `[{"manager":"op","operation":"Apply",`+parent+`},`+scale+`]`)
 	assert.Equal(t, []Holder{{Manager: "op", Applies: true}, scaler}, applied.Holders(path), "the parent may be atomic")
-	assert.Equal(t, []Holder{scaler}, applied.HoldersWithin(path, nil), "the schema says that it is not")
+	assert.Equal(t, []Holder{scaler}, applied.HoldersOf(CountField{Path: path, schemaKnown: true}), "the schema says that it is not")
 }

@@ -18,13 +18,13 @@ import (
 
 const (
 	guardsAtOnce = 8
-	// guardPatience is for all guards together, so that a dead node does not hold up the scan.
-	guardPatience = 10 * time.Second
+	// guardTimeout is for all guards together, so that a dead node does not hold up the scan.
+	guardTimeout = 10 * time.Second
 	// handover is how long the operator's old pod may go on resetting once the guarded one has started.
 	handover = time.Minute
 )
 
-// guardedOperator is a row of `replicaguard status`, with the operator's writes to the scanned workloads.
+// guardedOperator is a row of `replicaguard status`, with the operator's last write to each autoscaled workload.
 type guardedOperator struct {
 	guards.Row
 	// since is when its requests began to go through the guard's present pods.
@@ -42,10 +42,11 @@ type guardedOperators []*guardedOperator
 func (s *scanner) findGuards(ctx context.Context) []*guards.Guard {
 	s.Progress.Update("Looking for guards")
 	var found guards.Found
-	if err := s.everywhere(func(namespace string) (err error) {
+	err := s.inAllNamespaces(func(namespace string) (err error) {
 		found, err = guards.Search(ctx, s.client, namespace, "")
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		s.note("may have left out guards that are installed already: %v", err)
 	} else if found.RecordsErr != nil {
 		s.note("may have left out guards that are lost: %v", found.RecordsErr)
@@ -54,30 +55,31 @@ func (s *scanner) findGuards(ctx context.Context) []*guards.Guard {
 }
 
 // askGuards reads the status of each guard whose operator could write a subject.
-func (s *scanner) askGuards(ctx context.Context, found []*guards.Guard, d *directory, subjects []subject) (all guardedOperators) {
-	ctx, cancel := context.WithTimeout(ctx, guardPatience)
+func (s *scanner) askGuards(
+	ctx context.Context, found []*guards.Guard, inv *inventory, subjects []subject,
+) (all guardedOperators) {
+	ctx, cancel := context.WithTimeout(ctx, guardTimeout)
 	defer cancel()
-	scanned := map[status.Key]bool{}
-	for _, subject := range subjects {
-		scanned[subject.Key] = true
-	}
 	var mu sync.Mutex
 	var failures []string
 	var asking errgroup.Group
 	asking.SetLimit(guardsAtOnce)
 	for _, g := range found {
-		if !g.Gateway && !d.couldWrite(g.Namespace, g.Workload, subjects) {
+		if !g.Gateway && !inv.couldWrite(g.Namespace, g.Workload, subjects) {
 			continue
 		}
 		asking.Go(func() error {
 			report := g.Status(ctx, s.client, status.DefaultPeriod)
 			mu.Lock()
 			defer mu.Unlock()
-			if i := slices.IndexFunc(report.Problems, func(p status.Problem) bool { return p.Kind == status.Unreachable }); i >= 0 && g.Runs() {
-				failures = append(failures, fmt.Sprintf("the %s: %s", g, report.Problems[i].Message))
+			for _, problem := range report.Problems {
+				if problem.Kind == status.Unreachable && g.Runs() {
+					failures = append(failures, fmt.Sprintf("the %s: %s", g, problem.Message))
+					break
+				}
 			}
 			for _, row := range report.Rows {
-				all = append(all, newGuardedOperator(g, row, report.Status, scanned))
+				all = append(all, newGuardedOperator(g, row, report.Status))
 			}
 			return nil
 		})
@@ -92,29 +94,33 @@ func (s *scanner) askGuards(ctx context.Context, found []*guards.Guard, d *direc
 	return all
 }
 
-func newGuardedOperator(g *guards.Guard, row guards.Row, reported status.Status, scanned map[status.Key]bool) *guardedOperator {
+func newGuardedOperator(g *guards.Guard, row guards.Row, reported status.Status) *guardedOperator {
 	o := &guardedOperator{Row: row, writes: map[status.Key]guardedWrite{}}
 	if len(g.Replicas) > 0 {
 		o.since = startOf(g.Replicas[len(g.Replicas)-1])
 	}
 	// A gateway may have run for long before the operator was pointed at it.
-	if i := slices.IndexFunc(reported.Operators, func(c status.Operator) bool { return c.Caller == row.Caller }); i >= 0 && g.Gateway {
-		o.since = later(o.since, reported.Operators[i].FirstRequest)
+	for _, caller := range reported.Operators {
+		if g.Gateway && caller.Caller == row.Caller {
+			o.since = later(o.since, caller.FirstRequest)
+		}
 	}
 	for _, w := range reported.Workloads {
 		key := w.Key
-		if key.Caller = ""; w.Caller == row.Caller && w.Autoscaler != "" && scanned[key] {
+		key.Caller = ""
+		if w.Caller == row.Caller && w.Autoscaler != "" {
 			o.writes[key] = guardedWrite{w.LastWrite, policy.Mode(w.Mode)}
 		}
 	}
 	return o
 }
 
-// startOf allows for the time that the image took to arrive.
+// startOf prefers the container's first start to the pod's creation, since pulling the image takes time.
 func startOf(replica guards.Replica) time.Time {
 	pod := replica.Pod
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if running := container.State.Running; container.Name == replica.Container.Name && running != nil && container.RestartCount == 0 {
+		running := container.State.Running
+		if container.Name == replica.Container.Name && running != nil && container.RestartCount == 0 {
 			return later(pod.CreationTimestamp.Time, running.StartedAt.Time)
 		}
 	}
@@ -128,7 +134,8 @@ func (all guardedOperators) serving(operator *Operator) *guardedOperator {
 	}
 	name, account := operator.id().Argument(), operator.Namespace+"/"+operator.ServiceAccount
 	for _, g := range all {
-		if g.Kind == guards.KindGateway && g.Caller == account || g.Kind == guards.KindSidecar && g.Namespace == operator.Namespace && g.Name == name {
+		if g.Kind == guards.KindGateway && g.Caller == account ||
+			g.Kind == guards.KindSidecar && g.Namespace == operator.Namespace && g.Name == name {
 			return g
 		}
 	}
@@ -145,7 +152,7 @@ func (all guardedOperators) writing(key status.Key) (found *guardedOperator) {
 	return found
 }
 
-// rowFor has the state of one workload, whose autoscaler or route may set a mode of its own.
+// rowFor returns the row with the state for one workload, whose autoscaler or route may set a mode of its own.
 func (g *guardedOperator) rowFor(key status.Key) *guards.Row {
 	row := g.Row
 	if state, weaker := weakerModes[g.writes[key].mode]; weaker && enforces(row.State) {
@@ -158,19 +165,19 @@ var weakerModes = map[policy.Mode]guards.State{policy.Audit: guards.Audit, polic
 
 func enforces(state guards.State) bool { return state == guards.Guarded || state == guards.Stuck }
 
-func broken(row *guards.Row) bool {
+func isBroken(row *guards.Row) bool {
 	return row != nil && slices.Contains([]guards.State{guards.Lost, guards.CannotStart, guards.Bypassed}, row.State)
 }
 
-// settles reports whether the guard has put an end to what the snapshot and the Events show: the write behind
-// that came before the guard, or went through it. known says that the guard's operator is taken for the writer.
-func (g *guardedOperator) settles(w *Workload, known bool) bool {
+// hasEnded reports whether the guard has ended the fight that the snapshot and the Events show: the offending write
+// came before the guard, or went through it. isWriter says that the guard's operator is taken to be the writer.
+func (g *guardedOperator) hasEnded(w *Workload, isWriter bool) bool {
 	at := w.culprit.at
-	// A guard that could not be asked gets the benefit of the doubt only against Events, which outlast a fight by an hour.
+	// A guard that could not be asked is trusted only against Events, which outlast a fight by an hour.
 	trusted := enforces(w.Guard.State) || w.Guard.State == guards.Unknown && w.EventResets > 0
 	if at.IsZero() || !trusted || w.Resets > 0 {
 		return false
 	}
-	wentThrough := (known || w.State == Suspect) && !at.After(g.writes[w.subject().Key].at.Add(clockSlack))
+	wentThrough := (isWriter || w.State == Suspect) && !at.After(g.writes[w.subject().Key].at.Add(clockSlack))
 	return wentThrough || !at.After(g.since.Add(handover))
 }
