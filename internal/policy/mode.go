@@ -21,7 +21,7 @@ var Modes = []Mode{Enforce, Audit, Pass}
 
 func (m Mode) weakerThan(other Mode) bool { return slices.Index(Modes, m) > slices.Index(Modes, other) }
 
-// Switch puts a caller in another mode for a time.
+// Switch is a mode override: it puts a caller in another mode for a time.
 type Switch struct {
 	// Caller is a service account as NAMESPACE/NAME, or empty for all.
 	Caller string `json:"caller,omitempty"`
@@ -30,7 +30,7 @@ type Switch struct {
 	Until time.Time `json:"until"`
 }
 
-// SwitchFor returns the caller's own switch, or else the one for all.
+// SwitchFor returns the caller's own mode override, or else the one for all.
 func SwitchFor(switches []Switch, caller string) (Switch, bool) {
 	for _, wanted := range []string{caller, ""} {
 		if i := slices.IndexFunc(switches, func(s Switch) bool { return s.Caller == wanted }); i >= 0 {
@@ -43,7 +43,7 @@ func SwitchFor(switches []Switch, caller string) (Switch, bool) {
 // ModeUnder returns the mode for a workload whose autoscaler has this annotation, or "".
 // The annotation beats the route, but a pause must hold for every workload.
 func (r Route) ModeUnder(annotated Mode) Mode {
-	if r.switched && r.Mode.weakerThan(annotated) {
+	if r.overridden && r.Mode.weakerThan(annotated) {
 		return r.Mode
 	}
 	return cmp.Or(annotated, r.Mode)

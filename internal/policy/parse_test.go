@@ -87,7 +87,7 @@ var faults = map[string]string{
 	`[{hpaAnnotations: [{suffix: a, keys: [a], retarget: [b]}]}]`: `text that holds {target}`,
 }
 
-func TestAFaultNamesItsPlaceAndTheCure(t *testing.T) {
+func TestAFaultNamesItsPlaceAndTheFix(t *testing.T) {
 	cases := map[string]string{
 		"":                                    "the policy is empty",
 		"# to do\n":                           "the policy is empty",
@@ -99,7 +99,8 @@ func TestAFaultNamesItsPlaceAndTheCure(t *testing.T) {
 		header + "routes:\n\t- mode: audit":   "line 4 is indented with a tab",
 		header + "\n# caf\xe9\n":              "line 4 has a byte that is not UTF-8",
 		header + "\n# it\u0092s\n":            `line 4 has the control character "\u0092"`,
-		strings.Repeat("#", 1<<20+1):          "larger than 1 MiB",
+		header + "routes: " + strings.Repeat("[", 100_000): "exceeded max depth",
+		strings.Repeat("#", 1<<20+1):                       "larger than 1 MiB",
 		header + fmt.Sprintf("routes: [&r {keep: [&k {resources: [a], paths: [%s]}, %s]}, %s]",
 			strings.Repeat("/a, ", 1000), strings.Repeat("*k, ", 1000), strings.Repeat("*r, ", 1000)): "once its aliases are expanded",
 	}

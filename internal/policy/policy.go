@@ -1,3 +1,9 @@
+// Package policy reads the policy file and picks the route for a request. Its decoder reads recipes too.
+//
+// The decoder walks the YAML, because sigs.k8s.io/yaml v1.6 would change what valid files mean. It reads the
+// namespaces 010 and no as "8" and "false", and in strict mode it refuses a key that overrides one from <<. Its limit
+// on aliases ignores their length, so a file of 131 KiB made it allocate 399 MiB. yaml.v3's decoder takes time
+// quadratic in a mapping's keys: 1.5 s for 30,000.
 package policy
 
 import (
@@ -27,8 +33,6 @@ const (
 	ZeroAutoscaler Zero = "autoscaler"
 )
 
-var zeros = []Zero{ZeroAuto, ZeroOperator, ZeroAutoscaler}
-
 // View says which count a caller is shown of an autoscaled workload.
 type View string
 
@@ -38,9 +42,6 @@ const (
 	ViewLive  View = "live"  // the true one
 	ViewAsked View = "asked" // the one that it last asked for
 )
-
-// Views lists every valid View.
-var Views = []View{ViewAuto, ViewLive, ViewAsked}
 
 // Deployments are what the view covers by default.
 var Deployments = schema.GroupResource{Group: "apps", Resource: "deployments"}
@@ -52,88 +53,87 @@ type Policy struct {
 	DefaultMode Mode
 	// DefaultView is the view of routes that state none. Empty means ViewAuto.
 	DefaultView View
-	// Switches are in force, whatever their Until. They come from the guard's record, not from the file.
+	// Switches are the mode overrides in force, whatever their Until. They come from the guard's record.
 	Switches []Switch
 }
 
 // Route is one rule of a Policy. An empty list of patterns matches everything.
 type Route struct {
-	ServiceAccounts []string // NAMESPACE/NAME patterns
-	Namespaces      []string // patterns for the namespace of the written object
-	Mode            Mode
-	Zero            Zero
-	View            View
-	ViewResources   []string // patterns as in Keep; none means deployments.apps
-	WriteBack       []WriteBack
-	Keep            []Keep
-	HPAAnnotations  []HPAAnnotations
+	// ServiceAccounts are NAMESPACE/NAME patterns.
+	ServiceAccounts []string `json:"serviceAccounts,omitempty" format:"serviceAccount"`
+	// Namespaces are patterns for the namespace of the written object.
+	Namespaces []string `json:"namespaces,omitempty" format:"namespace"`
+	Mode       Mode     `json:"mode,omitempty" format:"mode"`
+	Zero       Zero     `json:"zero,omitempty" format:"zero"`
+	View       View     `json:"view,omitempty" format:"view"`
+	// ViewResources are patterns as in Keep. None means deployments.apps.
+	ViewResources  []string         `json:"viewResources,omitempty" format:"resource"`
+	WriteBack      []WriteBack      `json:"writeBack,omitempty"`
+	Keep           []Keep           `json:"keep,omitempty"`
+	HPAAnnotations []HPAAnnotations `json:"hpaAnnotations,omitempty"`
 
-	// switched says that Mode is that of a Switch.
-	switched bool
+	// overridden says that Mode is that of a mode override.
+	overridden bool
 }
 
 // WriteBack copies a kept count into the resource that owns the workload.
 type WriteBack struct {
-	Owner schema.GroupKind
-	Names []string
-	Path  []string
+	Owner schema.GroupKind `json:"owner" format:"owner"`
+	Names []string         `json:"names,omitempty" format:"name"`
+	Path  []string         `json:"path" format:"path"`
 }
 
-// Keep holds on to values that another field manager set.
+// Keep preserves values that another field manager set.
 type Keep struct {
-	Resources []string // patterns for RESOURCE.GROUP, or RESOURCE in the core group
-	Names     []string
-	Paths     [][]string // one pattern for each segment
+	// Resources are patterns for RESOURCE.GROUP, or RESOURCE in the core group.
+	Resources []string `json:"resources" format:"resource"`
+	Names     []string `json:"names,omitempty" format:"name"`
+	// Paths have one pattern for each segment.
+	Paths [][]string `json:"paths" format:"pathPattern"`
 	// Managers are patterns for the field managers whose values stay even where the caller states its own.
-	Managers []string
+	Managers []string `json:"managers,omitempty" format:"manager"`
 }
 
-// SystemAnnotations are patterns for those that Kubernetes' own controllers put back by themselves, so that none needs a Keep.
+// SystemAnnotations are patterns for those that Kubernetes' own controllers put back, so that none needs a Keep.
 var SystemAnnotations = []string{"deployment.kubernetes.io/*", "deprecated.daemonset.template.generation"}
 
 // HPAAnnotations copies annotations to an HPA from the one that it is derived from.
 type HPAAnnotations struct {
-	Suffix   string
-	Keys     []string
-	Retarget []string // each holds TargetPlaceholder
+	Suffix   string   `json:"suffix" format:"suffix"`
+	Keys     []string `json:"keys" format:"key"`
+	Retarget []string `json:"retarget,omitempty" format:"retarget"`
 }
-
-// TargetPlaceholder stands for the name of an HPA's target in a retarget pattern.
-const TargetPlaceholder = "{target}"
 
 // Match returns the first route for this caller and this object's namespace, with its defaults filled in.
 // The caller is NAMESPACE/NAME, or empty if it is no service account.
 func (p *Policy) Match(caller, namespace string) (Route, bool) {
-	var route Route
-	if len(p.Routes) > 0 {
-		i := slices.IndexFunc(p.Routes, func(r Route) bool { return r.matchesCaller(caller) && r.matchesNamespace(namespace) })
-		if i < 0 {
-			return Route{}, false
+	for route := range p.RoutesOf(caller) {
+		if route.matchesNamespace(namespace) {
+			return route, true
 		}
-		route = p.Routes[i]
 	}
-	return p.inForce(route, caller), true
+	return Route{}, false
 }
 
-func (p *Policy) inForce(route Route, caller string) Route {
+func (p *Policy) withDefaults(route Route, caller string) Route {
 	route.Mode = cmp.Or(route.Mode, p.DefaultMode, Enforce)
 	route.Zero = cmp.Or(route.Zero, ZeroAuto)
 	route.View = cmp.Or(route.View, p.DefaultView, ViewAuto)
-	// A route that passes is an exemption, which no switch lifts.
+	// A route that passes is an exemption, which no mode override lifts.
 	if s, ok := SwitchFor(p.Switches, caller); ok && route.Mode != Pass {
-		route.Mode, route.switched = s.Mode, true
+		route.Mode, route.overridden = s.Mode, true
 	}
 	return route
 }
 
-// RoutesOf yields the routes that may be the first to match the caller in some namespace, with their defaults filled in.
+// RoutesOf yields the routes that may be the first to match the caller in some namespace, with defaults filled in.
 func (p *Policy) RoutesOf(caller string) iter.Seq[Route] {
 	return func(yield func(Route) bool) {
 		if len(p.Routes) == 0 {
-			yield(p.inForce(Route{}, caller))
+			yield(p.withDefaults(Route{}, caller))
 		}
 		for _, route := range p.Routes {
-			if route.matchesCaller(caller) && (!yield(p.inForce(route, caller)) || len(route.Namespaces) == 0) {
+			if route.matchesCaller(caller) && (!yield(p.withDefaults(route, caller)) || len(route.Namespaces) == 0) {
 				return
 			}
 		}
@@ -206,7 +206,8 @@ func (k Keep) Protects(manager string) bool {
 
 // WriteBacks returns the write-back rules that match the workload's name.
 func (r Route) WriteBacks(name string) []WriteBack {
-	return slices.DeleteFunc(slices.Clone(r.WriteBack), func(rule WriteBack) bool { return !glob.MatchAny(rule.Names, name) })
+	isForOthers := func(rule WriteBack) bool { return !glob.MatchAny(rule.Names, name) }
+	return slices.DeleteFunc(slices.Clone(r.WriteBack), isForOthers)
 }
 
 // Source returns the name of the HPA that the named one is derived from.
@@ -215,11 +216,12 @@ func (h HPAAnnotations) Source(name string) (string, bool) {
 	return source, ok && source != ""
 }
 
-// Derive returns the annotations that an HPA aimed at target takes from one aimed at sourceTarget.
+// Derive returns the annotations that the HPA of target takes from that of sourceTarget.
 func (h HPAAnnotations) Derive(annotations map[string]string, sourceTarget, target string) map[string]string {
 	var pairs []string
 	for _, pattern := range h.Retarget {
-		pairs = append(pairs, strings.ReplaceAll(pattern, TargetPlaceholder, sourceTarget), strings.ReplaceAll(pattern, TargetPlaceholder, target))
+		pairs = append(pairs,
+			strings.ReplaceAll(pattern, "{target}", sourceTarget), strings.ReplaceAll(pattern, "{target}", target))
 	}
 	// One pass over each value, so that one pattern never rewrites the result of another.
 	retarget := strings.NewReplacer(pairs...)

@@ -10,10 +10,11 @@ import (
 )
 
 // builtInKinds lists every kind of the core group that can be updated, and the usual ones of other groups.
-// kubectl's short name follows a slash.
+// kubectl's short name follows a slash. Discovery cannot replace it: inject and check --offline have no server.
 var builtInKinds = map[string]string{
-	"": "ConfigMap/cm Endpoints/ep Event/ev LimitRange/limits Namespace/ns Node/no PersistentVolume/pv PersistentVolumeClaim/pvc " +
-		"Pod/po PodTemplate ReplicationController/rc ResourceQuota/quota Secret Service/svc ServiceAccount/sa",
+	"": "ConfigMap/cm Endpoints/ep Event/ev LimitRange/limits Namespace/ns Node/no PersistentVolume/pv " +
+		"PersistentVolumeClaim/pvc Pod/po PodTemplate ReplicationController/rc ResourceQuota/quota " +
+		"Secret Service/svc ServiceAccount/sa",
 	"admissionregistration.k8s.io": "MutatingWebhookConfiguration ValidatingWebhookConfiguration",
 	"apiextensions.k8s.io":         "CustomResourceDefinition/crd",
 	"apiregistration.k8s.io":       "APIService",

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"fmt"
+	"slices"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/policy"
@@ -15,24 +16,26 @@ func (r Recipe) Apply(options inject.Options) (inject.Options, []string) {
 	if options.Reverse {
 		return options, nil
 	}
-	notes := append([]string(nil), r.Cautions...)
+	notes := slices.Clone(r.Cautions)
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	if options.NamesGateway() {
 		if r.Routes != nil {
-			notes = append(notes, fmt.Sprintf("a gateway has its own policy: add the rules of recipe %s to this operator's route there; 'replicaguard recipes' shows them", r.Name))
+			note("a gateway has its own policy: add the rules of recipe %s to this operator's route there; "+
+				"'replicaguard recipes' shows them", r.Name)
 		}
 		if defaults.View != "" && defaults.View != policy.ViewAuto {
-			notes = append(notes, fmt.Sprintf("recipe %s has a view: set view: %s on this operator's route in the gateway", r.Name, defaults.View))
+			note("recipe %s has a view: set view: %s on this operator's route in the gateway", r.Name, defaults.View)
 		}
 		return options, notes
 	}
 
-	if via := defaults.Via; !given("via") {
-		options.Via = via
-	} else if via != "" && via != options.Via {
-		notes = append(notes, fmt.Sprintf("recipe %s asks for --via %s; another way in may leave this operator unguarded", r.Name, via))
+	if !given("via") {
+		options.Via = defaults.Via
+	} else if defaults.Via != "" && defaults.Via != options.Via {
+		note("recipe %s asks for --via %s; another way in may leave this operator unguarded", r.Name, defaults.Via)
 	}
 	if r.Routes != nil && given("policy") {
-		notes = append(notes, fmt.Sprintf("--policy replaces the whole policy of recipe %s; copy in the rules that you need", r.Name))
+		note("--policy replaces the whole policy of recipe %s; copy in the rules that you need", r.Name)
 	} else if r.Routes != nil {
 		options.Policy = r.Policy()
 	}

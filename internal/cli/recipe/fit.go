@@ -22,11 +22,13 @@ func FitNotes(used *Recipe, targets []inject.Target) ([]string, error) {
 			if used.Inject.Workload == "" || target.Matches(used.Inject.Workload) {
 				continue
 			}
-			notes = append(notes, fmt.Sprintf("recipe %s is for a workload named %q, and %s is not; unless it is that operator under another name, leave --recipe out",
+			notes = append(notes, fmt.Sprintf("recipe %s is for a workload named %q, and %s is not; "+
+				"unless it is that operator under another name, leave --recipe out",
 				used.Name, used.Inject.Workload, target))
 		}
 		if i := slices.IndexFunc(recipes, func(r Recipe) bool { return target.Matches(r.Inject.Workload) }); i >= 0 {
-			notes = append(notes, fmt.Sprintf("%s looks like the operator that --recipe %s is for; 'replicaguard recipes %[2]s' shows what that adds", target, recipes[i].Name))
+			notes = append(notes, fmt.Sprintf("%s looks like the operator that --recipe %s is for; "+
+				"'replicaguard recipes %[2]s' shows what that adds", target, recipes[i].Name))
 		}
 	}
 	return notes, nil

@@ -20,7 +20,8 @@ func PrintTable(p *output.Printer, recipes []Recipe) {
 // Print describes the recipe for a person.
 func (r Recipe) Print(p *output.Printer) {
 	for _, field := range [][2]string{
-		{"Name:", r.Name}, {"Symptom:", r.Summary}, {"Source:", r.Source}, {"Checked:", strings.Join(r.Checked, ", ")},
+		{"Name:", r.Name}, {"Symptom:", r.Summary}, {"Source:", r.Source},
+		{"Checked:", strings.Join(r.Checked, ", ")},
 	} {
 		if field[1] != "" {
 			p.Line("%-9s %s", field[0], field[1])

@@ -95,7 +95,7 @@ func TestParseNamesTheFault(t *testing.T) {
 		{head + "inject: {port: 443}", "from 1024 to 65535"},
 		{head + "inject: {legacySidecar: maybe}", "allowed: true, false"},
 		{head + "routes:\n  - zero: never", `line 5, column 11: routes[0].zero: "never" is not valid; allowed: auto`},
-		{head + strings.Repeat("#", maxSize), "larger than 1 MiB"},
+		{head + strings.Repeat("#", 1<<20), "larger than 1 MiB"},
 		{head + "summary: &a " + strings.Repeat("a", 1<<17) + "\nroutes: [{namespaces: [" + strings.Repeat("*a,", 1000) + "]}]", "use fewer aliases"},
 	} {
 		_, err := Parse([]byte(tc.text))

@@ -1,2 +1,0 @@
-// Package policy reads the policy file and picks the route for a request.
-package policy
