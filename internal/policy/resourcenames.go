@@ -74,24 +74,24 @@ func resourceWarning(pattern string) Warning {
 	}
 	written := schema.ParseGroupResource(pattern)
 	meant, found, group := guess(written.Resource, written.Group)
-	right := written.Resource + "." + cmp.Or(group, "GROUP")
+	correct := written.Resource + "." + cmp.Or(group, "GROUP")
 	if found {
-		right = meant.resource.String()
+		correct = meant.resource.String()
 	}
-	if right == pattern {
+	if correct == pattern {
 		return Warning{}
 	}
-	return misspelled(pattern, "a resource goes by its plural and its API group, with no version", right)
+	return misspelled(pattern, "a resource goes by its plural and its API group, with no version", correct)
 }
 
 func ownerWarning(written schema.GroupKind) Warning {
 	meant, found, group := guess(written.Kind, written.Group)
-	right := schema.GroupKind{Kind: written.Kind, Group: cmp.Or(group, "GROUP")}
+	correct := schema.GroupKind{Kind: written.Kind, Group: cmp.Or(group, "GROUP")}
 	if found {
-		right = meant.kind
+		correct = meant.kind
 	}
-	if right == written {
+	if correct == written {
 		return Warning{}
 	}
-	return misspelled(written.String(), "an owner goes by its kind and its API group, with no version", right.String())
+	return misspelled(written.String(), "an owner goes by its kind and its API group, with no version", correct.String())
 }

@@ -14,7 +14,7 @@ const maxWarnings = 20
 type Warning struct {
 	// Problem begins with the rule's place, such as routes[0].keep[0].paths[0].
 	Problem string
-	// Cure gives the right spelling.
+	// Cure gives the correct spelling.
 	Cure string
 }
 
@@ -51,10 +51,10 @@ func (p *Policy) Warnings() []Warning {
 	return warnings
 }
 
-func misspelled(written, reason, right string) Warning {
+func misspelled(written, reason, correct string) Warning {
 	return Warning{
 		fmt.Sprintf("%q matches nothing, since %s", written, reason),
-		fmt.Sprintf("write %q in place of %q", right, written),
+		fmt.Sprintf("write %q in place of %q", correct, written),
 	}
 }
 
@@ -74,23 +74,24 @@ const unescapedSlash = "a / within a key is written ~1"
 
 func keptPathWarning(written []string) Warning {
 	var reasons []string
-	right := joinSplitKey(written)
-	if len(right) < len(written) {
+	correct := joinSplitKey(written)
+	if len(correct) < len(written) {
 		reasons = append(reasons, unescapedSlash)
 	}
-	if keyed := withoutIndexes(right); !slices.Equal(keyed, right) {
-		right = keyed
+	keyed := withoutIndexes(correct)
+	if !slices.Equal(keyed, correct) {
+		correct = keyed
 		reasons = append(reasons, "a list item goes by its merge key, such as its name, and never by its index")
 	}
 	if reasons == nil {
 		return Warning{}
 	}
-	return misspelled(pointer(written), strings.Join(reasons, ", and "), pointer(right))
+	return misspelled(pointer(written), strings.Join(reasons, ", and "), pointer(correct))
 }
 
 func writeBackPathWarning(written []string) Warning {
-	if right := joinSplitKey(written); len(right) < len(written) {
-		return misspelled(pointer(written), unescapedSlash, pointer(right))
+	if correct := joinSplitKey(written); len(correct) < len(written) {
+		return misspelled(pointer(written), unescapedSlash, pointer(correct))
 	}
 	if !slices.Equal(withoutIndexes(written), written) {
 		return Warning{

@@ -78,7 +78,7 @@ func (f Fields) atomicAncestor(count CountField) []string {
 	for depth := 1; depth < len(count.Path); depth++ {
 		ancestor := fieldPath(count.Path[:depth])
 		ownsWhole := func(e Entry) bool { return e.Set.Has(ancestor) }
-		ownsPart := func(e Entry) bool { return !e.scales() && e.OwnsInside(ancestor) }
+		ownsPart := func(e Entry) bool { return !e.scales() && hasBelow(e.Set, ancestor) }
 		if slices.ContainsFunc(f.Entries, ownsWhole) && !slices.ContainsFunc(f.Entries, ownsPart) {
 			return count.Path[:depth]
 		}

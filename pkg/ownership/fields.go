@@ -35,9 +35,6 @@ type Entry struct {
 	Set  *fieldpath.Set
 }
 
-// OwnsInside reports whether the entry owns anything inside the value at path.
-func (e Entry) OwnsInside(path fieldpath.Path) bool { return hasBelow(e.Set, path) }
-
 var errUnreadableFields = errors.New("the object's managedFields are in a format that this build does not know")
 
 // ParseFields reads metadata.managedFields from JSON. It may be nil.

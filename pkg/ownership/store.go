@@ -78,7 +78,8 @@ func (s *store) swap(previous, current *Autoscaler) (released bool) {
 	}
 	released = s.index.swap(previous, current)
 	for target, was := range before {
-		if is := s.index.combined(target); !was.decidesLike(is) {
+		is := s.index.combined(target)
+		if !was.decidesLike(is) {
 			s.options.Changed(target, was, is)
 		}
 	}

@@ -49,12 +49,12 @@ func (w *Workload) observe(object *unstructured.Unstructured) observation {
 	if count, found, _ := unstructured.NestedInt64(object.Object, w.countField.Path...); found {
 		o.count = &count
 	}
-	spec := fieldpath.MakePathOrDie("spec")
+	spec := fieldpath.PathElement{FieldName: new("spec")}
 	for _, e := range fields.Entries {
 		write := managerWrite{ownership.Holder{Manager: e.Manager, Applies: e.Applies}, e.Time}
 		switch {
 		case e.Subresource != "":
-		case e.Set.Has(spec) || e.OwnsInside(spec):
+		case e.Set.Members.Has(spec) || !e.Set.WithPrefix(spec).Empty():
 			o.specWrites = append(o.specWrites, write)
 		default:
 			o.metadataWrites = append(o.metadataWrites, write)

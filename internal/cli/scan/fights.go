@@ -75,12 +75,12 @@ type side struct {
 }
 
 func newFightFinder(resource schema.GroupResource, kind string, countKeys []string) *fightFinder {
-	var path fieldpath.Path
+	path := rootPath
 	for _, key := range countKeys {
-		path = append(path, fieldpath.PathElement{FieldName: &key})
+		path = path.child(fieldpath.PathElement{FieldName: &key})
 	}
 	return &fightFinder{
-		resource: resource, kind: kind, countKeys: countKeys, countPath: newFieldPath(path),
+		resource: resource, kind: kind, countKeys: countKeys, countPath: path,
 		objects: map[types.NamespacedName]*history{},
 	}
 }
@@ -100,7 +100,7 @@ func (f *fightFinder) see(object *unstructured.Unstructured, autoscaled bool) (f
 			}
 			operator, guess := now.guessOperator(p.sides, h.contests)
 			fight := f.describe(object, c.path, p.sides[operator], p.sides[1-operator], guess)
-			if p.fight == nil || p.fight.Resets != fight.Resets {
+			if fight.Resets != cmp.Or(p.fight, &FieldFight{}).Resets {
 				fights = append(fights, fight)
 			}
 			p.fight = &fight

@@ -186,6 +186,23 @@ func TestFinderLeavesOnlyTheCountToAnAutoscaler(t *testing.T) {
 	assert.Equal(t, "/spec/minReadySeconds", f.fights()[0].Path)
 }
 
+// A port's pointer has its number alone, so these two would look like one field with two managers.
+func TestFinderTellsItemsApartByAllTheirKeys(t *testing.T) {
+	apply := func(manager, protocol string) write {
+		return write{manager + "!", `{metadata: {name: web}, spec: {template: {spec: {containers: [
+			{name: app, ports: [{containerPort: 53, protocol: ` + protocol + `}]}]}}}}`}
+	}
+	versions := versionsOf(t, "operator", apply("one", "TCP"), apply("two", "UDP"))
+
+	paths := map[fieldPath]bool{}
+	for _, f := range readVersion(versions[2]).fields {
+		if strings.HasSuffix(f.path.pointer(), "/ports/53") {
+			paths[f.path] = true
+		}
+	}
+	assert.Len(t, paths, 2)
+}
+
 func TestFinderTakesANewObjectOfTheSameNameForNoChange(t *testing.T) {
 	versions := versionsOf(t, "operator", times(3, inSpec("other", "replicas: 5"), inSpec("operator", "replicas: 2"))...)
 	for i, object := range versions {

@@ -47,12 +47,13 @@ type pathNames struct {
 	pointer, exact string
 }
 
-func newFieldPath(path fieldpath.Path) fieldPath {
-	names := pathNames{pointer: rewrite.Pointer(path)}
-	for _, element := range path {
-		names.exact += element.String() + "\x00"
-	}
-	return fieldPath{unique.Make(names)}
+var rootPath = fieldPath{unique.Make(pathNames{})}
+
+func (p fieldPath) child(element fieldpath.PathElement) fieldPath {
+	return fieldPath{unique.Make(pathNames{
+		pointer: p.pointer() + rewrite.Pointer(fieldpath.Path{element}),
+		exact:   p.Value().exact + element.String() + "\x00",
+	})}
 }
 
 func (p fieldPath) pointer() string { return p.Value().pointer }
@@ -78,8 +79,10 @@ type version struct {
 	fields []field
 }
 
+func (v version) isOwned(f field) bool { return f.entry >= 0 && int(f.entry) < len(v.entries) }
+
 func (v version) owner(f field) string {
-	if f.entry < 0 {
+	if !v.isOwned(f) {
 		return noManager
 	}
 	return v.entries[f.entry].Manager
@@ -91,55 +94,65 @@ var ignoredAnnotations = append([]string{corev1.LastAppliedConfigAnnotation, ask
 // readVersion digests the fields that managedFields lists, except status and ignoredAnnotations.
 func readVersion(object *unstructured.Unstructured) (v version) {
 	managed, _ := managedFields(object)
-	all := fieldpath.NewSet(managed.Items()...)
+	var sets, statusSets []*fieldpath.Set
 	for _, e := range managed.Entries {
-		// Even the fields of status show that a map around them is not atomic.
-		all = all.Union(e.Set)
-		if e.Subresource != "status" {
+		if e.Subresource == "status" {
+			statusSets = append(statusSets, e.Set)
+		} else {
+			sets = append(sets, e.Set)
+			e.Set = nil
 			v.entries = append(v.entries, e)
 		}
 	}
-	var paths []fieldpath.Path
-	all.Iterate(func(path fieldpath.Path) { paths = append(paths, path.Copy()) })
-	slices.SortFunc(paths, fieldpath.Path.Compare)
-	for i, path := range paths {
-		isItem := path[len(path)-1].FieldName == nil
-		owner := slices.IndexFunc(v.entries, func(e ownership.Entry) bool { return e.Set.Has(path) })
-		if owner < 0 && isItem {
-			// An item exists for as long as anyone owns a part of it.
-			owner = slices.IndexFunc(v.entries, func(e ownership.Entry) bool { return e.OwnsInside(path) })
-		}
-		content := valueAt(object.Object, path)
-		if owner < 0 || content == nil || isIgnored(path) {
-			continue
-		}
-		f := field{path: newFieldPath(path), entry: int16(owner)}
-		if isItem {
-			f.value = listed
-		} else if i+1 == len(paths) || !startsWith(paths[i+1], path) {
-			f.value = digestOf(content)
-		}
-		v.fields = append(v.fields, f)
-	}
-	for i := range v.entries {
-		v.entries[i].Set = nil
-	}
+	// What was written through /status is not followed, but it still shows that a map around it is not atomic.
+	v.readMembers(rootPath, object.Object, append(sets, statusSets...))
 	return v
 }
 
-func valueAt(content any, path fieldpath.Path) any {
-	for _, element := range path {
-		members, _ := content.(map[string]any)
-		items, _ := content.([]any)
-		if element.FieldName != nil {
-			content = members[*element.FieldName]
-		} else if i := slices.IndexFunc(items, func(item any) bool { return selects(element, item) }); i >= 0 {
-			content = items[i]
-		} else {
-			return nil
-		}
+// readMembers adds the fields inside one value. sets are the parts of managedFields about it, those of v.entries first.
+func (v *version) readMembers(parent fieldPath, content any, sets []*fieldpath.Set) {
+	var elements fieldpath.PathElementSet
+	for _, set := range sets {
+		set.Members.Iterate(elements.Insert)
+		set.Children.Iterate(elements.Insert)
 	}
-	return content
+	elements.Iterate(func(element fieldpath.PathElement) {
+		member := memberOf(content, element)
+		if member == nil || isIgnored(parent, element) {
+			return
+		}
+		inside := make([]*fieldpath.Set, len(sets))
+		for i, set := range sets {
+			inside[i] = set.WithPrefix(element)
+		}
+		owner := slices.IndexFunc(sets, func(set *fieldpath.Set) bool { return set.Members.Has(element) })
+		partOwner := slices.IndexFunc(inside, func(set *fieldpath.Set) bool { return !set.Empty() })
+		f := field{path: parent.child(element), entry: int16(owner)}
+		if element.FieldName == nil {
+			f.value = listed
+			// An item exists for as long as anyone owns a part of it.
+			if !v.isOwned(f) {
+				f.entry = int16(partOwner)
+			}
+		} else if partOwner < 0 {
+			f.value = digestOf(member)
+		}
+		if v.isOwned(f) {
+			v.fields = append(v.fields, f)
+		}
+		v.readMembers(f.path, member, inside)
+	})
+}
+
+func memberOf(content any, element fieldpath.PathElement) any {
+	if members, ok := content.(map[string]any); ok && element.FieldName != nil {
+		return members[*element.FieldName]
+	}
+	items, _ := content.([]any)
+	if i := slices.IndexFunc(items, func(item any) bool { return selects(element, item) }); i >= 0 {
+		return items[i]
+	}
+	return nil
 }
 
 func selects(element fieldpath.PathElement, item any) bool {
@@ -152,17 +165,10 @@ func selects(element fieldpath.PathElement, item any) bool {
 	})
 }
 
-var statusPath, annotationsPath = fieldpath.MakePathOrDie("status"), fieldpath.MakePathOrDie("metadata", "annotations")
-
-func isIgnored(path fieldpath.Path) bool {
-	if len(path) == 3 && startsWith(path, annotationsPath) && path[2].FieldName != nil {
-		return glob.MatchAny(ignoredAnnotations, *path[2].FieldName)
-	}
-	return startsWith(path, statusPath)
-}
-
-func startsWith(path, prefix fieldpath.Path) bool {
-	return len(path) >= len(prefix) && path[:len(prefix)].Equals(prefix)
+func isIgnored(parent fieldPath, element fieldpath.PathElement) bool {
+	name := element.FieldName
+	return name != nil && (parent == rootPath && *name == "status" ||
+		parent.pointer() == "/metadata/annotations" && glob.MatchAny(ignoredAnnotations, *name))
 }
 
 // split returns the fields that match, and the others. A list item that matches stands for all that is inside it.
