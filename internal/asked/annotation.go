@@ -19,7 +19,7 @@ const Key = "replicaguard.io/asked"
 // Path leads to the annotation in an object.
 var Path = []string{"metadata", "annotations", Key}
 
-// maxOthers is how much other callers may have of the 256 KiB for annotations. Past it, they start afresh.
+// maxOthers is how much other callers may have of the 256 KiB for annotations. Past it, their entries are dropped.
 const maxOthers = 96 << 10
 
 // Entry is what the annotation says of one caller.
@@ -56,9 +56,6 @@ type stored struct {
 
 // parse returns the zero value for an object that is nil or has no valid annotation.
 func parse(object *rewrite.Object) (annotation stored) {
-	if object == nil {
-		return stored{}
-	}
 	text := object.Text(Path...)
 	if text == "" || json.Unmarshal([]byte(text), &annotation) != nil {
 		return stored{}

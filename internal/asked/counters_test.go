@@ -28,17 +28,17 @@ func TestShown(t *testing.T) {
 // rollout draws a state that a Deployment's status can have.
 func rollout(t *rapid.T) (c Counters, asked, kept int64) {
 	asked, kept = rapid.Int64Range(1, 6).Draw(t, "asked"), rapid.Int64Range(1, 6).Draw(t, "kept")
-	c[total] = rapid.Int64Range(0, 9).Draw(t, "total")
-	c[updated] = rapid.Int64Range(0, c[total]).Draw(t, "updated")
-	c[ready] = rapid.Int64Range(0, c[total]).Draw(t, "ready")
+	c[Total] = rapid.Int64Range(0, 9).Draw(t, "total")
+	c[updated] = rapid.Int64Range(0, c[Total]).Draw(t, "updated")
+	c[ready] = rapid.Int64Range(0, c[Total]).Draw(t, "ready")
 	c[available] = rapid.Int64Range(0, c[ready]).Draw(t, "available")
-	c[unavailable] = max(c[total], kept) - c[available]
+	c[unavailable] = max(c[Total], kept) - c[available]
 	return c, asked, kept
 }
 
 // finished is what kubectl rollout status waits for.
 func finished(c Counters, replicas int64) bool {
-	return c[updated] >= replicas && c[total] <= c[updated] && c[available] >= c[updated]
+	return c[updated] >= replicas && c[Total] <= c[updated] && c[available] >= c[updated]
 }
 
 func TestNoRolloutLooksFinishedBeforeItIs(t *testing.T) {
@@ -56,10 +56,10 @@ func TestNoOutageIsShownThatIsNone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c, asked, kept := rollout(t)
 		shown := c.Shown(asked, kept)
-		for _, i := range []int{total, ready, available} {
+		for _, i := range []int{Total, ready, available} {
 			assert.Equal(t, c[i] > 0, shown[i] > 0, "%v shown as %v", c, shown)
 		}
-		assert.IsNonDecreasing(t, []int64{0, shown[available], shown[ready], shown[total]})
-		assert.LessOrEqual(t, shown[updated], shown[total])
+		assert.IsNonDecreasing(t, []int64{0, shown[available], shown[ready], shown[Total]})
+		assert.LessOrEqual(t, shown[updated], shown[Total])
 	})
 }

@@ -2,7 +2,6 @@ package asked
 
 import (
 	"encoding/json"
-	"strconv"
 
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -36,20 +35,79 @@ func (e Entry) Show(object *rewrite.Object, path []string) []rewrite.Member {
 	if !exists {
 		return nil
 	}
-	members := []rewrite.Member{{Path: path, Value: number(e.Replicas)}}
+	members := []rewrite.Member{rewrite.Integer(path, e.Replicas)}
 	live := ReadCounters(object)
 	for i, shown := range live.Shown(e.Replicas, kept) {
-		if shown == live[i] {
-			continue
+		switch shown {
+		case live[i]:
+		case 0:
+			// The server leaves out a counter that is 0.
+			members = append(members, rewrite.Member{Path: CounterPaths[i]})
+		default:
+			members = append(members, rewrite.Integer(CounterPaths[i], shown))
 		}
-		member := rewrite.Member{Path: CounterPaths[i]}
-		// The server leaves out a counter that is 0.
-		if shown != 0 {
-			member.Value = number(shown)
-		}
-		members = append(members, member)
 	}
 	return members
 }
 
-func number(n int64) json.RawMessage { return strconv.AppendInt(nil, n, 10) }
+// The counters of pods in a workload's status.
+const (
+	// Total is status.replicas.
+	Total = iota
+	updated
+	ready
+	available
+	unavailable
+	// current is a StatefulSet's.
+	current
+	numCounters
+)
+
+// CounterPaths lead to the Counters.
+var CounterPaths = [numCounters][]string{
+	{"status", "replicas"}, {"status", "updatedReplicas"}, {"status", "readyReplicas"},
+	{"status", "availableReplicas"}, {"status", "unavailableReplicas"}, {"status", "currentReplicas"},
+}
+
+// Counters are a workload's counts of pods. One that it lacks is 0.
+type Counters [numCounters]int64
+
+// ReadCounters returns those of a workload or of a Scale.
+func ReadCounters(object *rewrite.Object) Counters {
+	var status struct {
+		Replicas, UpdatedReplicas, ReadyReplicas, AvailableReplicas, UnavailableReplicas, CurrentReplicas int64
+	}
+	_ = json.Unmarshal(object.Value("status"), &status) // what is absent, or no integer, stays 0 and so is left alone
+	return Counters{
+		status.Replicas, status.UpdatedReplicas, status.ReadyReplicas,
+		status.AvailableReplicas, status.UnavailableReplicas, status.CurrentReplicas,
+	}
+}
+
+// Shown shifts the counters from the kept count to the asked one, which must be positive.
+// A counter that is at, above or below the kept count is shown as at, above or below the asked one.
+func (c Counters) Shown(asked, kept int64) (shown Counters) {
+	if kept == 0 {
+		return c
+	}
+	shift := func(n int64) int64 {
+		if n >= kept {
+			return asked + n - kept
+		}
+		return min(n, asked-1)
+	}
+	for i, n := range c {
+		shown[i] = shift(n)
+	}
+	// The only value below 1 is 0, which would read as an outage. So only updatedReplicas shows that pods are missing.
+	for _, i := range []int{Total, ready, available} {
+		if asked == 1 && c[i] > 0 && c[i] < kept {
+			shown[i], shown[updated] = 1, 0
+		}
+	}
+	shown[unavailable] = 0
+	if c[unavailable] > 0 {
+		shown[unavailable] = max(shift(c[available]+c[unavailable])-shown[available], 0)
+	}
+	return shown
+}

@@ -3,8 +3,6 @@ package rule
 import (
 	"errors"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
@@ -15,36 +13,23 @@ import (
 var errAnnotationRefused = errors.New("the API server refuses it with the annotation " + asked.Key +
 	", so that was left out; make room in the 256 KiB for annotations, or let admission allow this one")
 
-// annotation stores on the object what the caller asks for: its count if it is shown that, and the values that
-// the rules before it have found. Through any other write it carries the annotation forward, which the caller
-// would drop.
-type annotation struct{}
-
-func (annotation) reaches(w *Write) bool {
-	return w.MayShow() || w.Enforced() && (w.storesDigests() || w.SharesAnnotation && !w.Creates && !w.Resource.Scale)
+func needsAnnotation(w *Write) []Read {
+	setsCount := w.CountPath() != nil && w.Body.Reaches(w.CountPath())
+	setsValues := w.storesDigests() && !w.Status && !w.Resource.Scale
+	needed := !w.Creates && (setsCount || setsValues || w.Body.Reaches(asked.Path) || w.Body.Reads(nil))
+	return readsIf(needed, w.Live(), w.Workload())
 }
 
-func (annotation) needs(w *Write) []Read {
-	mayAsk := w.CountPath() != nil && w.Body.Reaches(w.CountPath()) || w.storesDigests() && !w.Status && !w.Resource.Scale
-	if w.Creates || !mayAsk && !w.Body.Reaches(asked.Path) && !w.Body.Reads(nil) {
-		return nil
-	}
-	return []Read{w.Live(), w.Workload()}
-}
-
-func (annotation) traits() traits { return traits{status: true, brief: true, optional: true} }
-
-func (annotation) apply(w *Write, reads Reads, d *draft) error {
+// annotate stores the caller's desired state in the annotation: its count if it is shown that, and the
+// digests that earlier rules have made. In any other write it keeps the annotation, which the caller would drop.
+func annotate(w *Write, reads Reads, d *draft) error {
 	live, workload := reads[w.Live()].Object, reads[w.Workload()].Object
 	if (live == nil || workload == nil) && (w.Resource.Scale || !w.Body.CanCreate()) {
 		return nil
 	}
 	followCount(w, workload, d)
-	var old string
-	if workload != nil {
-		old = workload.Text(asked.Path...)
-	}
-	// Only a new request changes the annotation: operators that watch their workloads loop on one that keeps changing.
+	old := workload.Text(asked.Path...)
+	// Only a new desired value changes the annotation. Operators that watch their workloads would otherwise loop.
 	next := old
 	if !d.entry.Equal(w.Subject().Read(workload)) {
 		next = w.Subject().Text(workload, d.entry, d.edit.Text("metadata", "generateName"))
@@ -52,13 +37,13 @@ func (annotation) apply(w *Write, reads Reads, d *draft) error {
 	// A write that needs no change here leaves any annotation alone, unless it replaces the one that was read.
 	d.anyVersion = old == "" || w.Body.CanStrip() || w.Resource.Scale
 	if w.AnnotationRefused {
-		d.shortfall = errAnnotationRefused
+		d.warning = errAnnotationRefused
 		return nil
 	}
 	// A Scale has no annotations, an apply would conflict with whichever write set the old one,
 	// and only a PUT removes it by leaving it out.
 	cannotRemove := next == "" && d.edit.Text(asked.Path...) != ""
-	if next != old && (w.Resource.Scale || w.Body.Declares() && old != "" || cannotRemove) {
+	if next != old && (w.Resource.Scale || w.is(rewrite.Apply) && old != "" || cannotRemove) {
 		d.PendingEntry, next = new(d.entry), old
 	} else {
 		d.ShownAfter = d.entry.Replicas
@@ -76,10 +61,10 @@ func hidesAnnotation(w *Write, workload *rewrite.Object) bool {
 }
 
 // appliesWithoutAnnotation reports whether the write is an apply that leaves the annotation alone by leaving it
-// out. Were it put in, the apply would take a share in it, which a PUT of what the view showed would take away
-// again, for ever.
+// out. If it were added, the apply would become an owner of it. A PUT of what the view showed would then end that
+// ownership again, and the two would alternate for ever.
 func appliesWithoutAnnotation(w *Write, workload *rewrite.Object, edit *rewrite.Edit) bool {
-	if !w.Body.Declares() || edit.States(asked.Path) {
+	if !w.is(rewrite.Apply) || edit.States(asked.Path) {
 		return false
 	}
 	fields, err := ownership.ParseFields(workload.Value("metadata", "managedFields"))
@@ -105,11 +90,10 @@ func followCount(w *Write, workload *rewrite.Object, d *draft) {
 		omits := shown != 0 && effect != rewrite.Stated && w.StatesAll() && d.edit.States([]string{"spec", "template"})
 		d.OmitsCount = omits && w.Route.View == policy.ViewAuto
 	case writesBack(w, workload, d):
-	case w.Route.View == policy.ViewAsked:
-		d.entry = d.entry.WithCount(count, w.Image)
-	case shown == 0 && w.Resource.Scale && d.Decision.Outcome == finding.Kept:
-		d.entry = d.entry.WithCount(count, w.Image)
-	case shown != 0 && count != shown && !copiesSurge(w, workload, shown, count):
+	case w.Route.View == policy.ViewAsked,
+		// An operator that writes to /scale then waits to read that count, so the view starts at once.
+		shown == 0 && w.Resource.Scale && d.Decision.Outcome == finding.Kept,
+		shown != 0 && count != shown && !copiesSurge(w, workload, shown, count):
 		d.entry = d.entry.WithCount(count, w.Image)
 	}
 }
@@ -119,10 +103,7 @@ func writesBack(w *Write, workload *rewrite.Object, d *draft) bool {
 	if len(w.Route.WriteBacks(w.Name)) == 0 {
 		return false
 	}
-	var owners []schema.GroupKind
-	if workload != nil {
-		owners = OwnersOf(workload)
-	}
+	owners := OwnersOf(workload)
 	body, _ := d.edit.Asked() // the server refuses a write that has no result
 	if result, err := rewrite.ParseObject("", w.Resource, body); err == nil {
 		owners = append(owners, OwnersOf(result)...)
@@ -134,7 +115,8 @@ func writesBack(w *Write, workload *rewrite.Object, d *draft) bool {
 // follow, it would be shown a higher status.replicas again, without end.
 func copiesSurge(w *Write, workload *rewrite.Object, shown, stated int64) bool {
 	live, _ := workload.Count(w.Path)
-	return stated > shown && stated == asked.ReadCounters(workload).Shown(shown, live).Total()
+	pods, _ := workload.Count(asked.CounterPaths[asked.Total])
+	return stated > shown && stated == asked.Counters{asked.Total: pods}.Shown(shown, live)[asked.Total]
 }
 
 // asShown returns the write that does to the live object what this one would do to the object that the caller

@@ -21,7 +21,7 @@ func noted(count int) string {
 
 var notedJSON = `{"metadata":{"resourceVersion":"7",` + noted(2) + `},"spec":{"replicas":5},"status":{"replicas":5,"readyReplicas":4}}`
 
-func TestNote(t *testing.T) {
+func TestAnnotation(t *testing.T) {
 	const two, three = `{"spec":{"replicas":2}}`, `{"spec":{"replicas":3}}`
 	pinned := func(count int) string { return `"metadata":{` + noted(count) + `,"resourceVersion":"7"}` }
 	for name, c := range map[string]struct {
@@ -116,7 +116,7 @@ func TestOnlyAPlainPutCanDoWithoutTheWholeObject(t *testing.T) {
 		for _, s := range scenes {
 			s.autoscaler, s.body = anHPA, `{}`
 			w, _ := s.plan(t)
-			assert.Equal(t, want, NeedsOnlyTheCount(w), "%+v", s)
+			assert.Equal(t, want, SummarySuffices(w), "%+v", s)
 		}
 	}
 }

@@ -1,8 +1,8 @@
 package rule
 
 import (
+	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"replicaguard.io/replicaguard/internal/finding"
@@ -11,21 +11,8 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// count keeps the count that an autoscaler set, unless the zero rule lets the write pass.
-type count struct{}
-
-func (count) reaches(w *Write) bool { return w.Claim != nil && !w.Creates }
-
-func (count) needs(w *Write) []Read {
-	if !w.Body.Reaches(w.CountPath()) {
-		return nil
-	}
-	return []Read{w.Live()}
-}
-
-func (count) traits() traits { return traits{vital: true, brief: true} }
-
-func (count) apply(w *Write, reads Reads, d *draft) error {
+// keepAutoscaledCount keeps the count that an autoscaler set, unless the zero rule lets the write pass.
+func keepAutoscaledCount(w *Write, reads Reads, d *draft) error {
 	// Preserve pins the write by itself. A write that leaves the count alone cannot undo a scale,
 	// and one that the zero rule passes is meant to.
 	d.anyVersion = true
@@ -37,10 +24,8 @@ func (count) apply(w *Write, reads Reads, d *draft) error {
 	case live == nil && w.Resource.Scale && w.Claim.BuiltIn:
 		// Older servers answer 404 for a scale whatever kept them from reading it.
 		return errors.New("its scale was not found, though it exists")
-	case live == nil:
-		return nil
 	}
-	c, err := examineCount(w, w.Claim, live, d)
+	c, err := examineCount(w, live, d)
 	if c == nil {
 		return err
 	}
@@ -56,18 +41,6 @@ func (count) apply(w *Write, reads Reads, d *draft) error {
 	return nil
 }
 
-// ScaledToZeroWait is how long an HPA gets to say that a 0 is its own.
-const ScaledToZeroWait = 2 * time.Second
-
-// ZeroMayBeAutoscalers reports whether a live count of 0 may be the autoscaler's, though that has not said so yet.
-// An HPA scales first and sets ScaledToZero afterwards, and a scale to 0 leaves no field manager.
-func (w *Write) ZeroMayBeAutoscalers() bool {
-	if w.Claim == nil || w.Route.Zero != policy.ZeroAuto {
-		return false
-	}
-	return w.Claim.Autoscaler.MayScaleToZero && !w.Claim.Autoscaler.ClaimsZero
-}
-
 // countWrite is what a write would do to a live count.
 type countWrite struct {
 	effect  rewrite.Effect
@@ -78,8 +51,8 @@ type countWrite struct {
 	mustState bool
 }
 
-// examineCount returns nil if the live object has no count.
-func examineCount(w *Write, claim *ownership.Claim, live *rewrite.Object, d *draft) (*countWrite, error) {
+// examineCount returns nil if there is no live object, or that has no count.
+func examineCount(w *Write, live *rewrite.Object, d *draft) (*countWrite, error) {
 	liveCount, exists := live.Count(w.CountPath())
 	if !exists {
 		return nil, nil
@@ -88,11 +61,14 @@ func examineCount(w *Write, claim *ownership.Claim, live *rewrite.Object, d *dra
 	if err != nil {
 		return nil, err
 	}
-	applier, err := applierOf(w, claim, live)
-	d.shortfall = err
+	applier, err := applierOf(w, live)
+	d.warning = err
 	replacesParent := applier.Atomic != nil && d.edit.States(applier.Atomic)
 
-	c := &countWrite{effect: effect, touches: true, asked: finding.Asked{Value: defaultCount(w)}, live: liveCount, mustState: applier.Holds || replacesParent}
+	c := &countWrite{
+		effect: effect, touches: true, asked: finding.Asked{Value: defaultCount(w)}, live: liveCount,
+		mustState: applier.Holds || replacesParent,
+	}
 	switch {
 	case effect == rewrite.Untouched, effect == rewrite.Unstated && !c.mustState:
 		c.touches = false
@@ -109,22 +85,22 @@ func (c *countWrite) hold(w *Write, d *draft) {
 	if c.mustState || !d.edit.Strip(w.CountPath()) {
 		d.edit.Preserve(w.CountPath(), c.live)
 	}
-	d.Contested = append(slices.Clip(d.Contested), pathOf(w.CountPath()).String())
+	d.KeptPaths = append(d.KeptPaths, rewrite.FieldPath(w.CountPath()).String())
 	// A custom resource may bound or require its count.
 	d.DryRunFirst = d.DryRunFirst || !ownership.BuiltIn(w.Resource.GroupResource())
 }
 
 // applierOf tells whether an apply may be stripped, which is only where leaving the count out changes nothing.
 // Where managedFields cannot tell, as in a Scale, the manager is taken to hold the count.
-func applierOf(w *Write, claim *ownership.Claim, live *rewrite.Object) (ownership.Applier, error) {
-	if !w.Body.Declares() {
+func applierOf(w *Write, live *rewrite.Object) (ownership.Applier, error) {
+	if !w.is(rewrite.Apply) {
 		return ownership.Applier{}, nil
 	}
 	fields, err := ownership.ParseFields(live.Value("metadata", "managedFields"))
 	if err != nil || w.Resource.Scale {
 		return ownership.Applier{Holds: true}, err
 	}
-	return fields.Applier(w.Manager, claim), nil
+	return fields.Applier(w.Manager, cmp.Or(w.Claim, &ownership.Claim{Path: w.Path})), nil
 }
 
 // defaultCount is what the server stores for a count that is dropped, or -1 if that is not known.
@@ -136,4 +112,30 @@ func defaultCount(w *Write) int64 {
 		return 1
 	}
 	return -1
+}
+
+// ScaledToZeroWait is how long an HPA gets to say that a 0 is its own.
+const ScaledToZeroWait = 2 * time.Second
+
+// Decide keeps the live count, unless the zero rule lets the write scale to or from 0. There must be a Claim.
+func (w *Write) Decide(asked finding.Asked, live int64) finding.Outcome {
+	autoscaler, zero := w.Claim.Autoscaler, w.Route.Zero
+	switch {
+	case zero == policy.ZeroAutoscaler:
+	case asked.Value == 0 && (zero == policy.ZeroOperator || !autoscaler.UndoesZero):
+		return finding.ToZero
+	case asked.Value != 0 && live == 0 && (zero == policy.ZeroOperator || !autoscaler.ClaimsZero):
+		return finding.FromZero
+	}
+	if asked.Value == live {
+		return finding.Same
+	}
+	return finding.Kept
+}
+
+// ZeroMayBeAutoscalers reports whether a live count of 0 may be the autoscaler's, though that has not said so yet.
+// An HPA scales first and sets ScaledToZero afterwards, and a scale to 0 leaves no field manager.
+func (w *Write) ZeroMayBeAutoscalers() bool {
+	return w.Claim != nil && w.Route.Zero == policy.ZeroAuto &&
+		w.Claim.Autoscaler.MayScaleToZero && !w.Claim.Autoscaler.ClaimsZero
 }

@@ -2,29 +2,11 @@ package rule
 
 import (
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// counters keeps a viewed caller from storing the counts of pods that it was shown.
-type counters struct{}
-
-// reaches includes a custom resource itself, since it may have no status subresource.
-func (counters) reaches(w *Write) bool {
-	writesStatus := w.Status || !ownership.BuiltIn(w.Resource.GroupResource())
-	return w.MayShow() && !w.Creates && !w.Resource.Scale && writesStatus
-}
-
-func (counters) needs(w *Write) []Read {
-	if !w.Body.Reaches([]string{"status"}) {
-		return nil
-	}
-	return []Read{w.Live()}
-}
-
-func (counters) traits() traits { return traits{status: true, optional: true} }
-
-func (counters) apply(w *Write, reads Reads, d *draft) error {
+// keepCounters keeps a viewed caller from storing the counts of pods that it was shown.
+func keepCounters(w *Write, reads Reads, d *draft) error {
 	live := reads[w.Live()].Object
 	if live == nil || d.ShownBefore == 0 {
 		d.anyVersion = true

@@ -26,25 +26,33 @@ func (p Plan) Findings(w *Write) (findings []finding.Finding) {
 	if p.failure != nil && !mayNotRead {
 		failure = fmt.Errorf("a write by %s was not fully guarded: %w", Who(w.Caller), p.failure)
 	}
-	return append(findings, Concerning(finding.RuleFailed, d.Object, failure), Concerning(finding.WriteRefused, d.Object, nil), RightToRead(w, !mayNotRead))
+	return append(findings,
+		ProblemWith(finding.RuleFailed, d.Object, failure),
+		ProblemWith(finding.WriteRefused, d.Object, nil),
+		permissionToRead(w, !mayNotRead))
 }
 
 // AutoscalerFindings says what is wrong with the autoscalers of the written object, and what is not.
 func AutoscalerFindings(w *Write, object finding.Object) []finding.Finding {
 	_, badMode := w.annotatedMode()
 	if badMode != nil {
-		badMode = fmt.Errorf("the annotation replicaguard.io/mode on %s is ignored: %w", Describe(w.Claim.Autoscaler), badMode)
+		badMode = fmt.Errorf("the annotation replicaguard.io/mode on %s is ignored: %w",
+			Describe(w.Claim.Autoscaler), badMode)
 	}
 	var rivalry error
 	if w.Claim != nil && len(w.Claim.Rivals) > 0 && w.Mode() != policy.Pass {
-		d := w.Undecided()
-		rivalry = fmt.Errorf("%s and %s all scale it, and will fight each other; delete all but one", d.Autoscaler, strings.Join(d.Rivals, ", "))
+		d := w.newDecision()
+		rivalry = fmt.Errorf("%s and %s all scale it, and will fight each other; delete all but one",
+			d.Autoscaler, strings.Join(d.Rivals, ", "))
 	}
-	return []finding.Finding{Concerning(finding.BadAnnotation, object, badMode), Concerning(finding.SeveralAutoscalers, object, rivalry)}
+	return []finding.Finding{
+		ProblemWith(finding.BadAnnotation, object, badMode),
+		ProblemWith(finding.SeveralAutoscalers, object, rivalry),
+	}
 }
 
-// Concerning returns a problem with an object, or its end if err is nil.
-func Concerning(kind finding.ProblemKind, object finding.Object, err error) finding.Finding {
+// ProblemWith returns a problem with an object, or its resolution if err is nil.
+func ProblemWith(kind finding.ProblemKind, object finding.Object, err error) finding.Finding {
 	subject := object.String()
 	if err == nil {
 		return finding.Resolved{Kind: kind, Subject: subject}
@@ -52,8 +60,8 @@ func Concerning(kind finding.ProblemKind, object finding.Object, err error) find
 	return finding.Problem{Kind: kind, Subject: subject, Object: object, Message: subject + ": " + err.Error()}
 }
 
-// RightToRead returns the problem that the caller may not read what it writes, or its end.
-func RightToRead(w *Write, granted bool) finding.Finding {
+// permissionToRead returns the problem that the caller may not read what it writes, or its resolution.
+func permissionToRead(w *Write, granted bool) finding.Finding {
 	resource := w.Resource.Resource
 	if w.Resource.Scale {
 		resource += "/scale"
@@ -66,7 +74,8 @@ func RightToRead(w *Write, granted bool) finding.Finding {
 		return finding.Resolved{Kind: finding.MissingRight, Subject: subject}
 	}
 	return finding.Problem{Kind: finding.MissingRight, Subject: subject, Caller: new(w.Caller), Message: fmt.Sprintf(
-		`missing right: %s may write %s but not read them, so those writes go through unguarded; add to a role of that account: {apiGroups: [%q], resources: [%q], verbs: ["get"]}`,
+		"missing permission: %s may write %s but not read them, so those writes go through unguarded; "+
+			`add to a role of that account: {apiGroups: [%q], resources: [%q], verbs: ["get"]}`,
 		Who(w.Caller), resource, w.Resource.Group, resource)}
 }
 
@@ -74,18 +83,21 @@ func RightToRead(w *Write, granted bool) finding.Finding {
 func (p Plan) Refusal(w *Write, cause error) finding.Finding {
 	switch {
 	case p.Blocked != nil:
-		cause = fmt.Errorf("a write by %s cannot be guarded, so it gets 503: %w; if that lasts, annotate the autoscaler with replicaguard.io/mode=pass", Who(w.Caller), cause)
+		cause = fmt.Errorf("a write by %s cannot be guarded, so it gets 503: %w; "+
+			"if that lasts, annotate the autoscaler with replicaguard.io/mode=pass", Who(w.Caller), cause)
 	case len(p.Decision.KeptFields) > 0:
-		cause = fmt.Errorf("%w, so %s gets 503; it kept %s. Have that manager set a value that fits the rest of the write or take its own out, "+
+		cause = fmt.Errorf("%w, so %s gets 503; it kept %s. "+
+			"Have that manager set a value that fits the rest of the write or take its own out, "+
 			"or have the operator ask for a new value there", cause, Who(w.Caller), p.Decision.DescribeKept())
 	default:
-		cause = fmt.Errorf("%w, so %s gets 503; look for an admission rule or a schema that forbids the live value, and change it or the autoscaler's bounds", cause, Who(w.Caller))
+		cause = fmt.Errorf("%w, so %s gets 503; look for an admission rule or a schema that forbids the live value, "+
+			"and change it or the autoscaler's bounds", cause, Who(w.Caller))
 	}
-	return Concerning(finding.WriteRefused, p.Decision.Object, cause)
+	return ProblemWith(finding.WriteRefused, p.Decision.Object, cause)
 }
 
 // StuckSubject identifies the problem that the caller is stuck on the written object.
-func (w *Write) StuckSubject() string { return w.Undecided().Object.String() + " by " + Who(w.Caller) }
+func (w *Write) StuckSubject() string { return w.Object().String() + " by " + Who(w.Caller) }
 
 // Who names a caller in a message.
 func Who(caller string) string { return cmp.Or(caller, "a caller that is no service account") }

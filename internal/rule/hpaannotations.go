@@ -18,9 +18,6 @@ var (
 	targetNamePath = []string{"spec", "scaleTargetRef", "name"}
 )
 
-// hpaAnnotations gives an HPA annotations from the one that it is derived from.
-type hpaAnnotations struct{}
-
 // derivation is a rule that matches the written HPA, with the HPA to copy from.
 type derivation struct {
 	policy.HPAAnnotations
@@ -37,26 +34,16 @@ func derivations(w *Write) (found []derivation) {
 	return found
 }
 
-func (hpaAnnotations) reaches(w *Write) bool {
-	if w.Resource.GroupResource() != hpaResource || w.Resource.Scale {
-		return false
-	}
-	return len(derivations(w)) > 0 || w.Name == "" && len(w.Route.HPAAnnotations) > 0
-}
-
-func (hpaAnnotations) needs(w *Write) (reads []Read) {
-	if !w.Creates {
-		reads = append(reads, w.Live())
-	}
+func needsSourceHPAs(w *Write) []Read {
+	reads := needsLive(w)
 	for _, rule := range derivations(w) {
 		reads = append(reads, rule.source)
 	}
 	return reads
 }
 
-func (hpaAnnotations) traits() traits { return traits{} }
-
-func (hpaAnnotations) apply(w *Write, reads Reads, d *draft) error {
+// copyHPAAnnotations gives an HPA annotations from the one that it is derived from.
+func copyHPAAnnotations(w *Write, reads Reads, d *draft) error {
 	isNew := reads[w.Live()].Object == nil
 	if isNew && !w.Body.CanCreate() {
 		return nil
@@ -70,7 +57,8 @@ func (hpaAnnotations) apply(w *Write, reads Reads, d *draft) error {
 	for _, rule := range derivations(w) {
 		source := reads[rule.source].Object
 		if source == nil {
-			d.shortfall = errors.Join(d.shortfall, fmt.Errorf("there is no HPA %q to copy annotations from; create it, or change the rule's suffix", rule.source.Name))
+			d.warning = errors.Join(d.warning, fmt.Errorf("there is no HPA %q to copy annotations from; "+
+				"create it, or change the rule's suffix", rule.source.Name))
 			continue
 		}
 		var annotations map[string]string

@@ -44,8 +44,10 @@ func (l leaves) under(pointer string) map[string]string {
 	return found
 }
 
-// leavesOfBoth returns the leaves under the patterns, of what a write asks for and of the live object, which may be nil.
-func leavesOfBoth(edit *rewrite.Edit, live *rewrite.Object, patterns [][]string, fields ownership.Fields) (asked, stored leaves, err error) {
+// leavesOfBoth returns the leaves under the patterns, of the write's result and of the live object, which may be nil.
+func leavesOfBoth(
+	edit *rewrite.Edit, live *rewrite.Object, patterns [][]string, fields ownership.Fields,
+) (asked, stored leaves, err error) {
 	keys := map[string]string{}
 	for _, item := range fields.Items() {
 		if key := item[len(item)-1].Key; key != nil && len(*key) > 0 {
@@ -84,14 +86,15 @@ var usualKeys = map[string][]string{
 	"hostAliases": {"ip"}, "topologySpreadConstraints": {"topologyKey"},
 }
 
-// neverAsked are the server's own.
-var neverAsked = [][]string{
-	asked.Path, {"status"}, {"metadata", "managedFields"}, {"metadata", "resourceVersion"}, {"metadata", "generation"}, {"metadata", "uid"},
-	{"metadata", "creationTimestamp"}, {"metadata", "annotations", "deployment.kubernetes.io/*"},
+// serverOwned are the fields that no caller can ask for.
+var serverOwned = [][]string{
+	asked.Path, {"status"}, {"metadata", "managedFields"}, {"metadata", "resourceVersion"},
+	{"metadata", "generation"}, {"metadata", "uid"}, {"metadata", "creationTimestamp"},
+	{"metadata", "annotations", "deployment.kubernetes.io/*"},
 }
 
 func (f flattener) walk(value any, path []string) {
-	if !slices.ContainsFunc(f.patterns, func(pattern []string) bool { return agree(pattern, path) }) || covers(neverAsked, path) {
+	if !overlaps(f.patterns, path) || covers(serverOwned, path) {
 		return
 	}
 	switch v := value.(type) {
@@ -112,19 +115,22 @@ func (f flattener) walk(value any, path []string) {
 		}
 	}
 	// Two items may share the first field of their key, as ports of two protocols do.
-	f.digests[rewrite.Pointer(pathOf(path))] += digest(value, path)
+	f.digests[pointerTo(path)] += digest(value, path)
 }
 
 // walkItems is false if no field tells the items apart.
 func (f flattener) walkItems(items []any, path []string) bool {
-	pointer := rewrite.Pointer(pathOf(path))
+	pointer := pointerTo(path)
 	known := f.keys[pointer]
 	candidates := []string{known}
 	if known == "" && len(path) > 0 {
 		candidates = append(slices.Clip(usualKeys[path[len(path)-1]]), "name")
 	}
 	i := slices.IndexFunc(candidates, func(key string) bool {
-		return !slices.ContainsFunc(items, func(item any) bool { members, _ := item.(map[string]any); return members[key] == nil })
+		return !slices.ContainsFunc(items, func(item any) bool {
+			members, _ := item.(map[string]any)
+			return members[key] == nil
+		})
 	})
 	if i < 0 {
 		return false
@@ -148,9 +154,16 @@ func agree(pattern, path []string) bool {
 	return slices.EqualFunc(pattern[:shared], path[:shared], glob.Match)
 }
 
+// overlaps reports whether a path is at, under or above one of the patterns.
+func overlaps(patterns [][]string, path []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern []string) bool { return agree(pattern, path) })
+}
+
 // covers reports whether a path is at or under one of the patterns.
 func covers(patterns [][]string, path []string) bool {
-	return slices.ContainsFunc(patterns, func(pattern []string) bool { return len(pattern) <= len(path) && agree(pattern, path) })
+	return slices.ContainsFunc(patterns, func(pattern []string) bool {
+		return len(pattern) <= len(path) && agree(pattern, path)
+	})
 }
 
 // listDigest begins the digest of a list.
@@ -173,14 +186,15 @@ var (
 	shortQuantity = regexp.MustCompile(`^[0-9.]{1,20}([A-Za-z]{0,2}|[eE][-+]?[0-9]{1,2})$`)
 )
 
-// canonical makes one value of those that encodings and the server spell differently:
+// canonical normalizes the values that encodings and the server spell differently:
 // 0.3 and "300m" among resources, and an empty member and none.
 func canonical(value any, path []string) any {
 	switch v := value.(type) {
 	case map[string]any:
 		members := map[string]any{}
 		for key, member := range v {
-			if member = canonical(member, append(slices.Clip(path), key)); member != nil && member != "" {
+			member = canonical(member, append(slices.Clip(path), key))
+			if member != nil && member != "" {
 				members[key] = member
 			}
 		}
@@ -195,7 +209,9 @@ func canonical(value any, path []string) any {
 		}
 		return items
 	}
-	if n := len(path); n > 1 && (slices.Contains(quantityMaps, path[n-2]) || path[n-1] == "sizeLimit") && shortQuantity.MatchString(fmt.Sprint(value)) {
+	n := len(path)
+	isQuantity := n > 1 && (slices.Contains(quantityMaps, path[n-2]) || path[n-1] == "sizeLimit")
+	if isQuantity && shortQuantity.MatchString(fmt.Sprint(value)) {
 		if quantity, err := resource.ParseQuantity(fmt.Sprint(value)); err == nil {
 			return resource.NewDecimalQuantity(*quantity.AsDec(), resource.DecimalSI).String()
 		}

@@ -98,7 +98,7 @@ func TestAManagerThatNoRuleNamesKeepsOnlyWhatIsDropped(t *testing.T) {
 	assert.Contains(t, problems(w, p)[finding.RuleFailed], "/spec/a: the write undid a change")
 }
 
-func TestTheNoteOfValuesKeepsItsFormat(t *testing.T) {
+func TestTheAnnotationOfValuesKeepsItsFormat(t *testing.T) {
 	_, p := scene{route: keepSpec, creates: true, body: `{"spec":{"containers":[{"name":"app","args":["x"],"resources":{"requests":{"cpu":0.1}}}]}}`}.plan(t)
 	object, err := rewrite.ParseObject("", widgets, p.Body)
 	require.NoError(t, err)
@@ -106,7 +106,7 @@ func TestTheNoteOfValuesKeepsItsFormat(t *testing.T) {
 		"values":{"/spec/containers/app/args":"*zWXqLCrZ","/spec/containers/app/name":"Tl7xRMUc","/spec/containers/app/resources/requests/cpu":"S8EtG-0k"}}}}`, object.Text(asked.Path...))
 }
 
-func TestTheNoteIsBounded(t *testing.T) {
+func TestTheAnnotationIsBounded(t *testing.T) {
 	var members []string
 	for i := range 3000 {
 		members = append(members, fmt.Sprintf(`"key%d":1`, i))

@@ -8,44 +8,116 @@ import (
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
-var rules = []rule{
-	count{}, startCount{}, shownCount{}, counters{}, keptCount{}, keep{}, hpaAnnotations{}, annotation{}, writeBack{},
+var rules = []*rule{
+	{
+		run: keepAutoscaledCount, needs: needsCount, required: true, summarySuffices: true,
+		applies: func(w *Write) bool { return w.Claim != nil && !w.Creates },
+	},
+	{
+		// For a PUT or an apply, the rule above reads whether the object exists.
+		run: setStartCount, needs: needsNothing, summarySuffices: true,
+		applies: func(w *Write) bool { return (w.Claim != nil || w.MayClaim) && !w.Resource.Scale },
+	},
+	{
+		run: discardShownCount, needs: needsCountAndWorkload, summarySuffices: true,
+		applies: func(w *Write) bool { return w.Claim == nil && !w.Creates && !w.MayStoreShown && w.MayShow() },
+	},
+	{
+		run: keepCounters, needs: needsStatus, optional: true, onStatus: true,
+		applies: func(w *Write) bool {
+			// A custom resource may have no status subresource.
+			writesStatus := w.Status || !ownership.BuiltIn(w.Resource.GroupResource())
+			return w.MayShow() && !w.Creates && !w.Resource.Scale && writesStatus
+		},
+	},
+	{
+		run: keepManagedCount, needs: needsCountAndWorkload,
+		applies: func(w *Write) bool {
+			rules := w.countKeeps()
+			return w.Claim == nil && !w.Creates && len(rules) > 0 && (!w.Resource.Scale || namesManagers(rules))
+		},
+	},
+	{
+		run: keepFields, needs: needsLive,
+		applies: func(w *Write) bool {
+			return !w.Resource.Scale && len(w.keeps()) > 0 && (!w.Creates || w.storesDigests())
+		},
+	},
+	{
+		run: copyHPAAnnotations, needs: needsSourceHPAs,
+		applies: func(w *Write) bool {
+			isHPA := w.Resource.GroupResource() == hpaResource && !w.Resource.Scale
+			return isHPA && len(w.Route.HPAAnnotations) > 0 && (w.Name == "" || len(derivations(w)) > 0)
+		},
+	},
+	{
+		run: annotate, needs: needsAnnotation, optional: true, onStatus: true, summarySuffices: true,
+		applies: func(w *Write) bool {
+			mayDrop := w.SharesAnnotation && !w.Creates && !w.Resource.Scale
+			return w.MayShow() || w.Enforced() && (w.storesDigests() || mayDrop)
+		},
+	},
+	{
+		// A summary does not suffice, since the view must know the workload's owners.
+		run: writeBack, needs: needsNothing,
+		applies: func(w *Write) bool {
+			return w.Claim != nil && w.Enforced() && !w.DryRun && len(w.Route.WriteBacks(w.Name)) > 0
+		},
+	},
 }
 
-type rule interface {
-	// reaches goes by the route, the URL and the autoscaler. The body has not been read.
-	reaches(w *Write) bool
+type rule struct {
+	// applies decides by the route, the URL and the autoscaler. The body has not been read.
+	applies func(w *Write) bool
 	// needs names what must be read.
-	needs(w *Write) []Read
-	// apply makes the rule's changes. After an error, all that it did to the draft is thrown away.
-	apply(w *Write, reads Reads, d *draft) error
-	traits() traits
+	needs func(w *Write) []Read
+	// run makes the rule's changes. After an error, all that it did to the draft is thrown away.
+	run func(w *Write, reads Reads, d *draft) error
+
+	// required says that a write must not go on if the rule fails.
+	required bool
+	// optional says that the rule is skipped if the caller may not read what it needs, unless a setting asks for it.
+	optional bool
+	// onStatus says that the rule also applies to writes to the status subresource.
+	onStatus bool
+	// summarySuffices says that for a PUT it needs only the live object's UID, resourceVersion, generateName,
+	// annotation, count and status.replicas.
+	summarySuffices bool
 }
 
-type traits struct {
-	// vital says that a write must not go on if the rule fails.
-	vital bool
-	// status says that the rule also reaches writes to the status subresource.
-	status bool
-	// brief says that for a PUT it looks at no more of the live object than its UID, version, annotation,
-	// count and status.replicas.
-	brief bool
-	// optional says that, unless a setting asks for the rule, a read that is forbidden for it is no fault.
-	optional bool
+func needsNothing(*Write) []Read { return nil }
+
+func needsLive(w *Write) []Read { return readsIf(!w.Creates, w.Live()) }
+
+func needsStatus(w *Write) []Read { return readsIf(w.Body.Reaches([]string{"status"}), w.Live()) }
+
+func needsCount(w *Write) []Read { return readsIf(w.Body.Reaches(w.CountPath()), w.Live()) }
+
+func needsCountAndWorkload(w *Write) []Read {
+	return readsIf(w.Body.Reaches(w.CountPath()), w.Live(), w.Workload())
+}
+
+func readsIf(needed bool, reads ...Read) []Read {
+	if !needed {
+		return nil
+	}
+	return slices.Clone(reads) // so that the arguments are not allocated when they are not needed
 }
 
 // draft is one rule's own copy of the plan so far.
 type draft struct {
 	Plan
 	edit *rewrite.Edit
-	// anyVersion says that the rule's result stays right if the live object changes. Else the planner pins the write.
+	// anyVersion says that the rule's result stays right if the live object changes.
+	// Otherwise the write is pinned: it gets a resourceVersion precondition.
 	anyVersion bool
-	// shortfall is what the rule could not do. Unlike an error, it lets the rest stand.
-	shortfall error
+	// warning is what the rule could not do. Unlike an error, it lets the rule's other changes stand.
+	warning error
 }
 
 // Plan is what to do with a write, given one version of what was read.
@@ -56,10 +128,10 @@ type Plan struct {
 	Version string
 	// DryRunFirst says that the changes might hide a fault for which the server would refuse the write.
 	DryRunFirst bool
-	// Original, if set, stands for the write as it came. That was written for what the caller was shown, and this is for the live object.
+	// Original, if set, replaces the write as it came in a dry run. See asShown.
 	Original []byte
-	// Contested are the fields that were kept from a stated value, spelled as in the conflict of an apply.
-	Contested []string
+	// KeptPaths are the fields that were kept against a stated value, spelled as in the conflict of an apply.
+	KeptPaths []string
 	// Blocked says why the write may neither go on nor be changed.
 	Blocked error
 
@@ -75,8 +147,8 @@ type Plan struct {
 	OmitsCount bool
 	// SetsStart says that Body creates the object at the count that it had.
 	SetsStart bool
-	// Annotates says that Body has the annotation added. RestoresAnnotation says that the caller could see it,
-	// and would have dropped it.
+	// Annotates says that Body has the annotation added.
+	// RestoresAnnotation says that the caller could see the annotation, and would have dropped it.
 	Annotates, RestoresAnnotation bool
 	// entry is the caller's in the live annotation, with what the rules have changed.
 	entry   asked.Entry
@@ -85,24 +157,23 @@ type Plan struct {
 	examined bool
 }
 
-// TrustsItsRead reports whether the plan rests on a read that the server will not hold it to.
-func (p Plan) TrustsItsRead() bool { return p.examined && !p.Conditional }
+// NeedsFreshRead reports whether the plan rests on a read that no precondition guards, so a cached one will not do.
+func (p Plan) NeedsFreshRead() bool { return p.examined && !p.Conditional }
 
-func reaching(w *Write) []rule {
+func rulesFor(w *Write) (found []*rule) {
 	if w.Mode() == policy.Pass {
 		return nil
 	}
-	var found []rule
 	for _, r := range rules {
-		if (!w.Status || r.traits().status) && r.reaches(w) {
+		if (!w.Status || r.onStatus) && r.applies(w) {
 			found = append(found, r)
 		}
 	}
 	return found
 }
 
-// Reaches reports whether any rule wants to see the write's body.
-func Reaches(w *Write) bool { return len(reaching(w)) > 0 }
+// Applies reports whether any rule wants to see the write's body.
+func Applies(w *Write) bool { return len(rulesFor(w)) > 0 }
 
 // Needs names what must be read for the write, once each.
 // The live object comes last, since the write may be pinned to it.
@@ -110,7 +181,7 @@ func Needs(w *Write) (reads []Read) {
 	if w.Body == nil {
 		return nil
 	}
-	for _, r := range reaching(w) {
+	for _, r := range rulesFor(w) {
 		for _, read := range r.needs(w) {
 			if !slices.Contains(reads, read) {
 				reads = append(reads, read)
@@ -123,16 +194,17 @@ func Needs(w *Write) (reads []Read) {
 	return reads
 }
 
-// NeedsOnlyTheCount reports whether the write is a PUT that only brief rules reach.
-func NeedsOnlyTheCount(w *Write) bool {
-	return w.Body != nil && w.Body.Replaces() && !w.Resource.Scale && !slices.ContainsFunc(reaching(w), func(r rule) bool { return !r.traits().brief })
+// SummarySuffices reports whether the write is a PUT for which no rule needs the whole live object.
+func SummarySuffices(w *Write) bool {
+	needsMore := func(r *rule) bool { return !r.summarySuffices }
+	return w.is(rewrite.Put) && !w.Resource.Scale && !slices.ContainsFunc(rulesFor(w), needsMore)
 }
 
 // Make runs the rules. One that fails adds a finding, and leaves the results of the others as they are.
 func Make(w *Write, reads Reads) Plan {
-	p := Plan{Decision: w.Undecided(), examined: len(reads) > 0}
+	p := Plan{Decision: w.newDecision(), examined: len(reads) > 0}
 	if w.Body == nil {
-		return p.failed(w, w.Unread, false)
+		return p.withError(w, w.Unread, false)
 	}
 	live := reads[w.Live()].Object
 	if live != nil {
@@ -143,7 +215,7 @@ func Make(w *Write, reads Reads) Plan {
 	}
 	w, original, err := asShown(w, reads)
 	if err != nil {
-		return p.failed(w, err, true)
+		return p.withError(w, err, true)
 	}
 	p.Original = original
 	if w.MayAnnotate() {
@@ -152,39 +224,39 @@ func Make(w *Write, reads Reads) Plan {
 		p.Decision.Viewed = p.Decision.Viewed || p.ShownBefore != 0
 	}
 	edit := w.Body.Against(live)
-	for _, r := range reaching(w) {
+	for _, r := range rulesFor(w) {
 		d := draft{Plan: p, edit: edit.Fork()}
-		if err := d.run(r, w, reads); err != nil {
-			p = p.failed(w, err, r.traits().vital)
+		if err := d.runRule(r, w, reads); err != nil {
+			p = p.withError(w, err, r.required)
 			continue
 		}
-		p, edit = d.failed(w, d.shortfall, false), d.edit
+		p, edit = d.withError(w, d.warning, false), d.edit
 	}
 	if !w.Enforced() {
 		p.Result = rewrite.Result{}
 	}
 	// Every kind in apps takes a PUT with no version. For others, the pin could be what makes it pass.
-	mendsVersion := p.Pinned && w.Body.Replaces() && w.Resource.Group != "apps" && (w.Claim == nil || !w.Claim.BuiltIn)
-	p.DryRunFirst = p.Body != nil && (p.DryRunFirst || p.Doubtful || mendsVersion)
+	needsVersion := w.is(rewrite.Put) && w.Resource.Group != "apps" && (w.Claim == nil || !w.Claim.BuiltIn)
+	p.DryRunFirst = p.Body != nil && (p.DryRunFirst || p.Doubtful || p.Pinned && needsVersion)
 	return p
 }
 
-// run also encodes the draft, so that a change which cannot be encoded is known to be this rule's.
-func (d *draft) run(r rule, w *Write, reads Reads) (err error) {
+// runRule also encodes the draft, so that a change which cannot be encoded is known to be this rule's.
+func (d *draft) runRule(r *rule, w *Write, reads Reads) (err error) {
 	needs := r.needs(w)
-	askedFor := w.Route.View == policy.ViewAsked || w.storesDigests()
 	for _, read := range needs {
 		switch {
 		case !reads[read].Forbidden:
-		case r.traits().optional && !askedFor:
+		case r.optional && w.Route.View != policy.ViewAsked && !w.storesDigests():
 			return nil
 		case read.Scale == w.Resource.Scale:
 			return ErrMayNotRead
 		default:
-			return fmt.Errorf(`it may read the scale but not the workload; add to a role of its account: {apiGroups: [%q], resources: [%q], verbs: ["get", "patch"]}`, w.Resource.Group, w.Resource.Resource)
+			return fmt.Errorf("it may read the scale but not the workload; add to a role of its account: "+
+				`{apiGroups: [%q], resources: [%q], verbs: ["get", "patch"]}`, w.Resource.Group, w.Resource.Resource)
 		}
 	}
-	if err := r.apply(w, reads, d); err != nil {
+	if err := r.run(w, reads, d); err != nil {
 		return err
 	}
 	if !d.anyVersion && slices.Contains(needs, w.Live()) {
@@ -194,12 +266,15 @@ func (d *draft) run(r rule, w *Write, reads Reads) (err error) {
 	return err
 }
 
-// failed notes an error, if there is one. A missing right never blocks a write: a stopgap must not take the operator down.
-func (p Plan) failed(w *Write, err error, vital bool) Plan {
-	blocks := vital && !errors.Is(err, ErrMayNotRead) || errors.Is(err, rewrite.ErrTooComplex)
-	if err != nil && blocks && w.Enforced() {
+// withError adds an error, if there is one. A missing permission never blocks a write:
+// a stopgap must not take the operator down.
+func (p Plan) withError(w *Write, err error, required bool) Plan {
+	blocks := required && !errors.Is(err, ErrMayNotRead) || errors.Is(err, rewrite.ErrTooComplex)
+	switch {
+	case err == nil:
+	case blocks && w.Enforced():
 		p.Blocked = errors.Join(p.Blocked, err)
-	} else if err != nil && (p.failure == nil || p.failure.Error() != err.Error()) {
+	case p.failure == nil || p.failure.Error() != err.Error():
 		p.failure = errors.Join(p.failure, err)
 	}
 	return p

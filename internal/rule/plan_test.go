@@ -13,18 +13,15 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// faulty changes the write and the decision, and then fails.
-type faulty struct {
-	writeBack
-	fail func(*draft) error
-}
-
-func (faulty) reaches(*Write) bool { return true }
-
-func (f faulty) apply(_ *Write, _ Reads, d *draft) error {
-	d.Decision.Outcome = "spoiled"
-	d.edit.SetText("spoiled", "spec", "replicas")
-	return f.fail(d)
+// faulty returns a rule that changes the write and the decision, and then fails.
+func faulty(fail func(*draft) error) *rule {
+	run := func(_ *Write, _ Reads, d *draft) error {
+		d.Decision.Outcome = "spoiled"
+		d.edit.SetText("spoiled", "spec", "replicas")
+		d.keptFor("/spoiled", "spoiler")
+		return fail(d)
+	}
+	return &rule{applies: func(*Write) bool { return true }, needs: needsNothing, run: run}
 }
 
 func TestAFailedRuleUndoesNoOtherRulesResult(t *testing.T) {
@@ -37,7 +34,7 @@ func TestAFailedRuleUndoesNoOtherRulesResult(t *testing.T) {
 		"a change that cannot be encoded": func(d *draft) error { d.edit.SetText("x", "spec", "paused", "inside"); return nil },
 	} {
 		for position := range len(sound) + 1 {
-			rules = slices.Insert(slices.Clone(sound), position, rule(faulty{fail: fail}))
+			rules = slices.Insert(slices.Clone(sound), position, faulty(fail))
 			w, got := s.plan(t)
 			assert.Equal(t, want.Result, got.Result, name)
 			assert.Equal(t, want.Decision, got.Decision, name)
@@ -58,7 +55,7 @@ func TestFailures(t *testing.T) {
 	}{
 		"unreadable managedFields cost no count": {scene{route: keepAnnotations, body: two, objects: unreadable}, finding.Kept, false, finding.RuleFailed},
 		"nor in an apply":                        {scene{contentType: asApply, body: `{}`, objects: unreadable}, finding.Kept, false, finding.RuleFailed},
-		"a missing right blocks nothing":         {scene{body: two, objects: live(forbidden)}, finding.Unguarded, false, finding.MissingRight},
+		"a missing permission blocks nothing":    {scene{body: two, objects: live(forbidden)}, finding.Unguarded, false, finding.MissingRight},
 		"a body that is not understood goes on":  {scene{body: `{`}, finding.Unguarded, false, finding.RuleFailed},
 		"a missing workload is no problem":       {scene{body: two}, finding.Unguarded, false, ""},
 		"a missing scale blocks":                 {scene{body: two, resource: scales}, finding.Unguarded, true, ""},

@@ -72,7 +72,7 @@ func (s scene) plan(t require.TestingT) (*Write, Plan) {
 	}
 	body := []byte(s.body)
 	defer func() { require.Equal(t, s.body, string(body), "the caller's bytes must stay as they are") }()
-	if Reaches(w) {
+	if Applies(w) {
 		w.Body, w.Unread = rewrite.Parse(method, s.contentType, w.Resource, body)
 	}
 	reads := Reads{}

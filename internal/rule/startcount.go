@@ -9,18 +9,10 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// startCount starts an autoscaled workload that is made again at the count that it had.
-type startCount struct{}
-
-func (startCount) reaches(w *Write) bool { return (w.Claim != nil || w.MayClaim) && !w.Resource.Scale }
-
-// needs nothing for a PUT or an apply, for which count reads whether the object exists.
-func (startCount) needs(*Write) []Read { return nil }
-
-func (startCount) traits() traits { return traits{brief: true} }
-
-func (startCount) apply(w *Write, reads Reads, d *draft) error {
-	if found := reads[w.Live()]; w.Claim == nil || !w.StatesAll() || found.Object != nil || found.Forbidden {
+// setStartCount starts an autoscaled workload that is made again at the count that it had.
+func setStartCount(w *Write, reads Reads, d *draft) error {
+	found := reads[w.Live()]
+	if w.Claim == nil || !w.StatesAll() || found.Object != nil || found.Forbidden {
 		return nil
 	}
 	autoscaler := w.Claim.Autoscaler
@@ -32,7 +24,7 @@ func (startCount) apply(w *Write, reads Reads, d *draft) error {
 	}
 	start := min(max(had, autoscaler.MinReplicas), autoscaler.MaxReplicas)
 	if w.StartRefused {
-		d.shortfall = fmt.Errorf("the API server refuses to create it with the %d replicas that it had; "+
+		d.warning = fmt.Errorf("the API server refuses to create it with the %d replicas that it had; "+
 			"look for an admission rule or a schema that forbids that count", start)
 		return nil
 	}

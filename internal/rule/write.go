@@ -19,7 +19,7 @@ import (
 // ErrMayNotRead stands for a read that the server refused with 403.
 var ErrMayNotRead = errors.New("the caller may not read the object")
 
-// Write is a request that a route has a say in.
+// Write is a request that a route matches.
 type Write struct {
 	// Caller is NAMESPACE/NAME, or empty if it is no service account. Manager is its name in managedFields.
 	Caller, Manager string
@@ -44,7 +44,7 @@ type Write struct {
 	CountAtDelete int64
 	// Image is the operator's, if the guard knows it.
 	Image string
-	// Shown says that the guard remembers showing the caller its own count of the object.
+	// Shown says that the guard has seen that the caller is shown its own count of the object.
 	Shown bool
 	// MayStoreShown says that the object has no autoscaler, and that no stop of the view is waiting or has failed.
 	MayStoreShown bool
@@ -75,15 +75,6 @@ func (w *Write) annotatedMode() (policy.Mode, error) {
 // Enforced reports whether the write may be changed, or refused.
 func (w *Write) Enforced() bool { return w.Mode() == policy.Enforce }
 
-// Decide applies the zero rule to a count that a write asks for. There must be a Claim.
-func (w *Write) Decide(asked finding.Asked, live int64) finding.Outcome {
-	autoscaler := w.Claim.Autoscaler
-	return finding.Decide(finding.Facts{
-		Asked: asked, Live: live, Zero: w.Route.Zero,
-		ClaimsZero: autoscaler.ClaimsZero, UndoesZero: autoscaler.UndoesZero,
-	})
-}
-
 // CountPath leads to the count in the body. It is nil if there is neither a claim nor a Path.
 func (w *Write) CountPath() []string {
 	switch {
@@ -99,27 +90,43 @@ func (w *Write) CountPath() []string {
 
 // NeedsPath reports whether the route has a rule that must know where the count is, autoscaled or not.
 func (w *Write) NeedsPath() bool {
-	// Asking for the path of a custom resource takes a call, and a right.
-	mayCoverCount := func(rule policy.Keep) bool {
-		return slices.ContainsFunc(rule.Paths, func(pattern []string) bool { return agree(pattern, []string{"spec"}) })
-	}
-	return w.Namespace != "" && (w.Route.Views(w.Resource.GroupResource()) || slices.ContainsFunc(w.keeps(), mayCoverCount))
+	// Asking for the path of a custom resource takes a call, and a permission.
+	mayCoverCount := func(rule policy.Keep) bool { return overlaps(rule.Paths, []string{"spec"}) }
+	return w.Namespace != "" && (w.views() || slices.ContainsFunc(w.keeps(), mayCoverCount))
 }
 
 // MayAnnotate reports whether a rule may keep the annotation on objects like this one.
-func (w *Write) MayAnnotate() bool {
-	return w.Route.Views(w.Resource.GroupResource()) || w.storesDigests() || w.SharesAnnotation
-}
+func (w *Write) MayAnnotate() bool { return w.views() || w.storesDigests() || w.SharesAnnotation }
+
+func (w *Write) views() bool { return w.Route.Views(w.Resource.GroupResource()) }
 
 // storesDigests is false for a Secret, since a digest of its values could be guessed.
 func (w *Write) storesDigests() bool {
-	return w.Resource.GroupResource() != schema.GroupResource{Resource: "secrets"} && len(protectedPaths(w.keeps())) > 0
+	return w.Resource.GroupResource() != schema.GroupResource{Resource: "secrets"} && namesManagers(w.keeps())
 }
 
 // StatesAll is false for a patch, which states only what it is to change.
-func (w *Write) StatesAll() bool { return w.Body != nil && (w.Body.Replaces() || w.Body.CanCreate()) }
+func (w *Write) StatesAll() bool {
+	return w.is(rewrite.Put) || w.is(rewrite.Create) || w.is(rewrite.Apply)
+}
+
+func (w *Write) is(kind rewrite.Kind) bool { return w.Body != nil && w.Body.Kind() == kind }
 
 func (w *Write) keeps() []policy.Keep { return w.Route.Keeps(w.Resource.GroupResource(), w.Name) }
+
+// countKeeps returns the keep rules that cover the count.
+func (w *Write) countKeeps() []policy.Keep {
+	if w.Path == nil {
+		return nil
+	}
+	return slices.DeleteFunc(w.keeps(), func(rule policy.Keep) bool { return !covers(rule.Paths, w.Path) })
+}
+
+func namesManagers(rules []policy.Keep) bool {
+	return slices.ContainsFunc(rules, func(rule policy.Keep) bool {
+		return len(rule.Managers) > 0 && len(rule.Paths) > 0
+	})
+}
 
 // Subject names the caller and the object for the annotation.
 func (w *Write) Subject() asked.Subject {
@@ -129,14 +136,14 @@ func (w *Write) Subject() asked.Subject {
 // MayShow reports whether the caller may be shown its own count of the object, now or after this write.
 // The view reads the object only then, so that other callers pay no extra call.
 func (w *Write) MayShow() bool {
-	if w.Path == nil || !w.Enforced() || !w.Route.Views(w.Resource.GroupResource()) {
+	if w.Path == nil || !w.Enforced() || !w.views() {
 		return false
 	}
 	return w.Claim != nil || w.Shown || w.Route.View == policy.ViewAsked
 }
 
-// WritesBack reports whether a writeBack rule applies to a workload with these owners. It then takes the place
-// of the view: it follows corrected writes, which the view makes rare.
+// WritesBack reports whether a writeBack rule applies to a workload with these owners. The view is then off:
+// a write-back is triggered by a corrected write, and the view would make those rare.
 func (w *Write) WritesBack(owners []schema.GroupKind) bool {
 	return slices.ContainsFunc(w.Route.WriteBacks(w.Name), func(rule policy.WriteBack) bool {
 		return slices.Contains(owners, rule.Owner)
@@ -183,18 +190,29 @@ type Found struct {
 // Reads holds the answer to each Read that Needs named.
 type Reads map[Read]Found
 
-// Undecided returns the decision for the write, with only who and what filled in.
-func (w *Write) Undecided() finding.Decision {
+// Object names the written object in a finding, with no UID.
+func (w *Write) Object() finding.Object {
+	object := finding.Object{
+		Group: w.Resource.Group, Version: w.Resource.Version, Resource: w.Resource.Resource,
+		Namespace: w.Namespace, Name: w.Name,
+	}
+	if w.Claim != nil {
+		object.Kind = w.Claim.Kind
+	}
+	return object
+}
+
+// newDecision returns the decision for the write before any rule has run.
+func (w *Write) newDecision() finding.Decision {
 	d := finding.Decision{
-		Caller: w.Caller, Scale: w.Resource.Scale, Audit: !w.Enforced(), DryRun: w.DryRun,
+		Caller: w.Caller, Object: w.Object(), Scale: w.Resource.Scale, Audit: !w.Enforced(), DryRun: w.DryRun,
 		Viewed: w.MayShow() && (w.Shown || w.Route.View == policy.ViewAsked),
-		Object: finding.Object{Group: w.Resource.Group, Version: w.Resource.Version, Resource: w.Resource.Resource, Namespace: w.Namespace, Name: w.Name},
 	}
 	if w.Body != nil {
 		d.Write = string(w.Body.Kind())
 	}
 	if w.Claim != nil {
-		d.Object.Kind, d.Autoscaler = w.Claim.Kind, Describe(w.Claim.Autoscaler)
+		d.Autoscaler = Describe(w.Claim.Autoscaler)
 		if !w.Creates {
 			d.Outcome = finding.Unguarded
 		}

@@ -21,26 +21,26 @@ import (
 // maxAnnotateTries is for an object that keeps changing, as a Deployment does during a rollout.
 const maxAnnotateTries = 10
 
-// change returns the entry that a workload is to have for the caller, and why, if that starts or stops the view.
-type change func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason)
+// updateFunc returns the entry that a workload is to have for the caller, and why, if that starts or stops the view.
+type updateFunc func(workload *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason)
 
-// annotate makes a change to the caller's entry in the annotation, and reports whether that took a write.
-func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write, change change) (bool, error) {
+// annotate updates the caller's entry in the annotation, and reports whether that took a write.
+func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write, update updateFunc) (bool, error) {
 	if err := v.calls.Acquire(ctx, 1); err != nil {
 		return false, err
 	}
 	defer v.calls.Release(1)
 	for try := 1; ; try++ {
-		workload, err := read(ctx, client, w, runtime.ContentTypeJSON)
+		workload, err := readWorkload(ctx, client, w, runtime.ContentTypeJSON)
 		if err != nil {
 			return false, err
 		}
 		before := w.Subject().Read(workload)
-		after, reason := change(workload, before)
+		after, reason := update(workload, before)
 		if after.Equal(before) {
 			return false, nil
 		}
-		err = store(ctx, client, w, workload, w.Subject().Text(workload, after, ""))
+		err = storeAnnotation(ctx, client, w, workload, w.Subject().Text(workload, after, ""))
 		if err == nil {
 			v.reportChange(w, workload, before.Replicas, after.Replicas, reason)
 		}
@@ -50,7 +50,7 @@ func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write,
 	}
 }
 
-func read(ctx context.Context, client *kube.Client, w *rule.Write, accept string) (*rewrite.Object, error) {
+func readWorkload(ctx context.Context, client *kube.Client, w *rule.Write, accept string) (*rewrite.Object, error) {
 	body, contentType, err := client.Read(ctx, kube.Call{Path: w.URLPath(w.Workload()), Accept: accept})
 	if err != nil {
 		return nil, err
@@ -60,36 +60,28 @@ func read(ctx context.Context, client *kube.Client, w *rule.Write, accept string
 	return rewrite.ParseObject(contentType, resource, body)
 }
 
-// store gives this very version of a workload the annotation, or removes it if text is empty.
-// An apply would conflict with whichever write set the old one.
-func store(ctx context.Context, client *kube.Client, w *rule.Write, workload *rewrite.Object, text string) error {
-	var value json.RawMessage
+// storeAnnotation sets the annotation on this very version of a workload, or removes it if text is empty.
+// It patches, since an apply would conflict with whichever write set the old one.
+func storeAnnotation(ctx context.Context, c *kube.Client, w *rule.Write, workload *rewrite.Object, text string) error {
+	annotation := rewrite.Member{Path: asked.Path}
 	if text != "" {
-		value, _ = json.Marshal(text) // a string always marshals
+		annotation.Value, _ = json.Marshal(text) // a string always marshals
 	}
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string                     `json:"resourceVersion"`
-			Annotations     map[string]json.RawMessage `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.ResourceVersion = workload.Version()
-	patch.Metadata.Annotations = map[string]json.RawMessage{asked.Key: value}
 	call := kube.Call{
 		Method: http.MethodPatch, Path: w.URLPath(w.Workload()), Query: url.Values{"fieldManager": {kube.FieldManager}},
 		ContentType: string(types.MergePatchType), Accept: onlyMetadata,
+		Body: rewrite.NewMergePatch(workload.Precondition(), annotation),
 	}
-	call.Body, _ = json.Marshal(patch) // only texts
-	_, _, err := client.Read(ctx, call)
+	_, _, err := c.Read(ctx, call)
 	if !kube.Refused(err, http.StatusForbidden) {
 		return err
 	}
 
 	// Many operators may update their workloads, but not patch them.
 	call.Method, call.ContentType = http.MethodPut, runtime.ContentTypeJSON
-	call.Body, err = workload.With([]rewrite.Member{{Path: asked.Path, Value: value}})
+	call.Body, err = workload.With([]rewrite.Member{annotation})
 	if err == nil {
-		_, _, err = client.Read(ctx, call)
+		_, _, err = c.Read(ctx, call)
 	}
 	return err
 }
@@ -99,7 +91,7 @@ func (v *View) reportChange(w *rule.Write, workload *rewrite.Object, before, aft
 	if (before == 0) == (after == 0) {
 		return
 	}
-	object := w.Undecided().Object
+	object := w.Object()
 	if workload != nil {
 		object.Name, object.UID = workload.Text("metadata", "name"), workload.Text("metadata", "uid")
 		object.Kind = cmp.Or(policy.KindOf(w.Resource.GroupResource()), workload.Text("kind"))

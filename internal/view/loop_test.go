@@ -53,7 +53,7 @@ func run(t *testing.T, pause func(write int) time.Duration, vary func(write int,
 		}
 		const left = `{"metadata":{"ownerReferences":[{"apiVersion":"example.com/v1","kind":"Shop"}]},"spec":{"image":%d},"status":{"readyReplicas":%d}}`
 		var err error
-		c.left, err = rewrite.ParseObject("", rewrite.Resource{}, fmt.Appendf(nil, left, c.image, c.ready))
+		c.stored, err = rewrite.ParseObject("", rewrite.Resource{}, fmt.Appendf(nil, left, c.image, c.ready))
 		require.NoError(t, err)
 
 		starts, f := l.observe(c.observation)

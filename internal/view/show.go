@@ -10,7 +10,6 @@ import (
 
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/reply"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -24,112 +23,103 @@ const (
 var (
 	specReplicas  = []string{"spec", "replicas"}
 	annotationKey = []byte(asked.Key)
-	errEncoding   = errors.New("the caller accepts neither JSON nor protobuf")
 )
 
-// show edits a successful reply. A list or a watch is edited as it streams by.
-func (v *View) show(x *exchange) {
-	contentType := x.resp.Header.Get("Content-Type")
-	editor := reply.Editor{Memory: x.Memory, Wants: hasAnnotation, Edit: func(item reply.Item) []byte {
-		object, err := rewrite.ParseObject(item.ContentType, x.Resource(), item.Data)
-		if err != nil {
-			v.reportUnshown(x, err)
-			return nil
-		}
-		return v.edit(x, object, item.Deleted || x.Info.Verb == "deletecollection")
-	}}
-	if x.Info.Verb == "watch" {
-		// An operator's next PUT is likely to be of a version that its watch brought.
-		editor.Wants = func(event []byte) bool { return len(event) <= maxParsedEvent || hasAnnotation(event) }
-	}
+// show edits a successful response. A list or a watch is edited as it streams by.
+func (v *View) show(x *Exchange) {
+	contentType, verb := x.Response.Header.Get("Content-Type"), x.Info.Verb
 	switch {
-	case x.resp.StatusCode == http.StatusSwitchingProtocols:
-		ReplaceBody(x.resp, editor.Stream(x.resp.Body, contentType, reply.WebSocket).Read)
-	case !reply.CanEdit(contentType):
-		v.reportUnshown(x, errEncoding)
-	case x.Info.Verb == "watch":
-		ReplaceBody(x.resp, editor.Stream(x.resp.Body, contentType, reply.Watch).Read)
-	case x.Info.Verb == "list" || x.Info.Verb == "deletecollection":
-		ReplaceBody(x.resp, editor.Stream(x.resp.Body, contentType, reply.List).Read)
-	case x.Info.Verb == "delete" && !x.isDryRun():
-		v.recheck(x.key(x.Info.Namespace, x.Info.Name))
-		fallthrough
+	case x.Response.StatusCode == http.StatusSwitchingProtocols:
+		v.showStream(x, contentType, webSocketFraming)
+	case !canEdit(contentType):
+		v.reportNotShown(x, errors.New("the caller accepts neither JSON nor protobuf"))
+	case verb == "watch":
+		v.showStream(x, contentType, watchFraming)
+	case verb == "list" || verb == "deletecollection":
+		v.showStream(x, contentType, listFraming)
 	default:
-		v.showObject(x)
+		if verb == "delete" && !x.isDryRun() {
+			v.invalidate(x.key(x.Info.Namespace, x.Info.Name))
+		}
+		if edited := v.edit(x, x.ResponseObject(), verb == "delete"); edited != nil {
+			x.setBody(edited)
+		}
+		x.object = nil // A slow caller then holds only one copy.
 	}
 }
 
-func hasAnnotation(encoded []byte) bool { return bytes.Contains(encoded, annotationKey) }
-
-func (v *View) showObject(x *exchange) {
-	object := x.readObject()
-	if object == nil {
-		return
+func (v *View) showStream(x *Exchange, contentType string, framing framing) {
+	wants := func(encoded []byte) bool {
+		// Events are parsed for cacheSummary too: an operator's next PUT is likely to be of a version from its watch.
+		return x.Info.Verb == "watch" && len(encoded) <= maxParsedEvent || bytes.Contains(encoded, annotationKey)
 	}
-	if edited := v.edit(x, object, x.Info.Verb == "delete"); edited != nil {
-		x.setBody(edited)
+	edit := func(contentType string, data []byte, deleted bool) []byte {
+		object, err := rewrite.ParseObject(contentType, x.Resource(), data)
+		if err != nil {
+			v.reportNotShown(x, err)
+		}
+		return v.edit(x, object, deleted || x.Info.Verb == "deletecollection")
 	}
-	x.object = nil // A slow caller holds one copy.
+	ReplaceBody(x.Response, editor{wants, edit, x.Memory}.stream(x.Response.Body, contentType, framing).Read)
 }
 
-// edit returns an object as the caller is to see it, or nil if that is as it is.
-func (v *View) edit(x *exchange, object *rewrite.Object, deleted bool) []byte {
-	members, err := v.changesTo(x, object, deleted)
-	var edited []byte
+// edit returns an object as the caller is to see it, or nil if that is as it is. The object may be nil.
+func (v *View) edit(x *Exchange, object *rewrite.Object, deleted bool) (edited []byte) {
+	members, err := v.changesTo(x, object, !deleted && !x.isDryRun())
 	if err == nil && len(members) > 0 {
 		edited, err = object.With(members)
 	}
 	if err != nil {
-		v.reportUnshown(x, err)
-		return nil
+		v.reportNotShown(x, err)
 	}
 	return edited
 }
 
-func (v *View) changesTo(x *exchange, object *rewrite.Object, deleted bool) (_ []rewrite.Member, err error) {
+// changesTo also updates the caches, if the object is the one that the server stores.
+func (v *View) changesTo(x *Exchange, object *rewrite.Object, isStored bool) (_ []rewrite.Member, err error) {
 	k := x.key(object.Text("metadata", "namespace"), object.Text("metadata", "name"))
 	// Neither a bookmark nor a Status has a name.
 	if k.name == "" {
 		return nil, nil
 	}
-	isStored := !deleted && !x.isDryRun()
-	workload, path := object, specReplicas
-	if x.Resource().Scale {
+	workload, path, isScale := object, specReplicas, x.Resource().Scale
+	if isScale {
 		workload, err = v.parentOfScale(x, k)
 		if workload == nil {
 			return nil, err
 		}
 	}
-	annotation := workload.Text(asked.Path...)
-	if isStored && !x.Resource().Scale && x.Info.Verb != "list" {
-		v.rememberVersion(k, workload, annotation)
+	annotation := workload.Value(asked.Path...)
+	if isStored && !isScale && x.Info.Verb != "list" {
+		v.cacheSummary(k, workload, annotation)
 	}
-	if annotation == "" && x.pending == nil {
-		v.recheck(k)
+	if annotation == nil && x.pendingEntry == nil {
+		v.invalidate(k)
 		return nil, nil
 	}
 
 	subject := k.write().Subject()
 	entry := subject.Read(workload)
-	if x.pending != nil {
-		entry = *x.pending
+	if x.pendingEntry != nil {
+		entry = *x.pendingEntry
 	}
-	if entry.Replicas != 0 && !x.Resource().Scale {
-		path, err = v.options.Tracker.CountPath(x.req.Context(), x.Resource().GroupVersionResource)
+	if entry.Replicas != 0 && !isScale {
+		path, err = v.options.Tracker.CountPath(x.Request.Context(), x.Resource().GroupVersionResource)
 	}
-	if live, exists := object.Count(path); isStored && entry.Replicas != 0 && exists {
-		v.remember(k, entry, live, workload)
+	live, exists := object.Count(path)
+	if isStored && entry.Replicas != 0 && exists {
+		v.cacheShown(k, entry, live, workload)
 		v.queue().Add(k)
 	} else {
-		v.recheck(k)
+		v.invalidate(k)
 	}
 	return append(subject.Hide(object), entry.Show(object, path)...), err
 }
 
 // parentOfScale reads the metadata of a workload, since its Scale has no annotations. It returns nil where the
 // caller cannot have the view.
-func (v *View) parentOfScale(x *exchange, k key) (*rewrite.Object, error) {
-	ctx, w := x.req.Context(), k.write()
+func (v *View) parentOfScale(x *Exchange, k key) (*rewrite.Object, error) {
+	ctx, w := x.Request.Context(), k.write()
 	w.Route, _ = x.Policy.Match(w.Caller, w.Namespace)
 	// Locate would hold the read up while the guard starts.
 	mayShow := w.Route.Mode != "" && w.Route.Views(w.Resource.GroupResource())
@@ -143,7 +133,7 @@ func (v *View) parentOfScale(x *exchange, k key) (*rewrite.Object, error) {
 		return nil, err
 	}
 	defer v.calls.Release(1)
-	workload, err := read(ctx, v.clientOf(x), w, onlyMetadata)
+	workload, err := readWorkload(ctx, v.clientOf(x), w, onlyMetadata)
 	if err != nil {
 		return nil, fmt.Errorf("reading the workload of a scale: %w; "+
 			"its account needs the permission to get that too", err)
@@ -151,9 +141,9 @@ func (v *View) parentOfScale(x *exchange, k key) (*rewrite.Object, error) {
 	return workload, nil
 }
 
-// reportUnshown is silent for a caller that has no view to lose.
-func (v *View) reportUnshown(x *exchange, err error) {
-	if x.req.Context().Err() != nil || !x.Policy.HasViewAsked(x.Caller) && !v.showsAny(x.key("", "")) {
+// reportNotShown is silent for a caller that has no view to lose.
+func (v *View) reportNotShown(x *Exchange, err error) {
+	if x.Request.Context().Err() != nil || !x.Policy.HasViewAsked(x.Caller) && !v.showsAnyTo(x.key("", "")) {
 		return
 	}
 	subject := x.Resource().GroupResource().String() + " for " + rule.Who(x.Caller)
@@ -162,15 +152,4 @@ func (v *View) reportUnshown(x *exchange, err error) {
 		Message: fmt.Sprintf("a reply with %s could not be shown as asked, so it showed the live spec.replicas: %v",
 			subject, err),
 	})
-}
-
-func (v *View) showsAny(scope key) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for k, state := range v.shown.All() {
-		if k.viewer == scope.viewer && state.count != 0 {
-			return true
-		}
-	}
-	return false
 }

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
@@ -19,24 +17,12 @@ import (
 const (
 	// autoscalerGrace keeps an autoscaler that is being replaced from waking the operator in the gap.
 	autoscalerGrace = time.Minute
-	// At most maxStops within stopPeriod keep two guards with different policies or images from fighting.
+	// At most maxStops are made within stopPeriod, or two guards with different policies or images would fight.
 	maxStops   = 3
 	stopPeriod = time.Minute
 	// A call that fails is tried again after retryAfter. One that is refused needs a new permission.
 	retryAfter, retryRefusedAfter = 2 * time.Second, time.Minute
 )
-
-// shownState is what decides whether the view of a workload is to stop, as it was last seen.
-type shownState struct {
-	// count is 0 for a workload that is yet to be read.
-	count, live int64
-	image       string
-	owners      []schema.GroupKind
-	// liveSince is when the live count was first seen.
-	liveSince time.Time
-	// stale says that the workload must be read before this is believed.
-	stale bool
-}
 
 // stopReason returns "" if the view is to go on. w is as Locate leaves it.
 func stopReason(w *rule.Write, state shownState) finding.ViewReason {
@@ -49,102 +35,61 @@ func stopReason(w *rule.Write, state shownState) finding.ViewReason {
 		return finding.NotNamed
 	case w.WritesBack(state.owners):
 		return finding.WritesBack
-	// An operator that is shown its own count looks broken even once it is fixed. One that is not earns the view again.
+	// Under the view, a fixed operator would still look broken. If it is not fixed, the view starts again.
 	case w.Route.View == policy.ViewAuto && w.Image != "" && w.Image != state.image:
 		return finding.ImageChanged
 	case state.count == state.live:
 		return ""
 	case w.Claim == nil:
 		return finding.NoAutoscaler
-	// Else a workload that someone set to 0 would look healthy, and stay there.
+	// Otherwise a workload that someone set to 0 would look healthy, and stay there.
 	case w.Decide(finding.Asked{Value: state.count, Stated: true}, state.live) != finding.Kept:
 		return finding.ZeroRule
 	}
 	return ""
 }
 
-func (v *View) remember(k key, entry asked.Entry, live int64, workload *rewrite.Object) shownState {
-	state := shownState{count: entry.Replicas, live: live, image: entry.Image, owners: rule.OwnersOf(workload)}
+// stopDelay returns how long a stop for this reason must wait.
+func (v *View) stopDelay(k key, reason finding.ViewReason) (delay time.Duration) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	slot, _ := v.shown.Touch(k)
-	state.liveSince = slot.liveSince
-	if slot.count == 0 || slot.live != live {
-		state.liveSince = time.Now()
-	}
-	*slot = state
-	return state
-}
-
-func (v *View) forget(k key) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.shown.Remove(k)
-}
-
-// stateOf returns the zero value for a workload that is not remembered.
-func (v *View) stateOf(k key) shownState {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if slot := v.shown.Peek(k); slot != nil {
-		return *slot
-	}
-	return shownState{}
-}
-
-// recheck is for a workload that has passed with no count for the caller. If one is remembered, only a read can
-// tell which is newer, since caches and watches lag.
-func (v *View) recheck(k key) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if state := v.shown.Peek(k); state != nil {
-		state.stale = true
-		v.queue().Add(k)
-	}
-}
-
-// delay returns how long a stop for this reason must wait.
-func (v *View) delay(k key, reason finding.ViewReason) time.Duration {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	var delay time.Duration
-	if stops := v.stops.Peek(k.target()); stops != nil {
+	if stops, ok := v.stops.Peek(k.target()); ok {
 		delay = stopPeriod - time.Since(stops[0])
 	}
 	if reason == finding.NoAutoscaler {
-		delay = max(delay, autoscalerGrace-time.Since(v.lostAutoscaler(k)))
+		delay = max(delay, autoscalerGrace-time.Since(v.autoscalerLostAtLocked(k)))
 	}
 	return max(delay, 0)
 }
 
+// countStop keeps the times of the last maxStops stops, the oldest first.
 func (v *View) countStop(k key) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	stops, _ := v.stops.Touch(k.target())
-	copy(stops[:], stops[1:])
-	stops[maxStops-1] = time.Now()
+	stops, _ := v.stops.Peek(k.target())
+	v.stops.Add(k.target(), [maxStops]time.Time(append(stops[1:], time.Now())))
 }
 
-// checkNext reports false once the queue has been shut down.
-func (v *View) checkNext(ctx context.Context) bool {
+// processNext returns false once the queue has been shut down.
+func (v *View) processNext(ctx context.Context) bool {
 	k, shutDown := v.queue().Get()
 	if shutDown {
 		return false
 	}
 	defer v.queue().Done(k)
 	client := v.clientFor(k)
-	// What has been forgotten in the meantime has been read, or has made room.
+	// A workload that has left the cache since it was queued has been read already, or evicted.
 	if client == nil || ctx.Err() != nil || !v.mayBeShown(k) {
 		return true
 	}
 	if err := v.stopIfDue(ctx, client, k); kube.Refused(err, http.StatusUnauthorized) {
-		v.forgetScopes(k)
+		v.forgetIdentity(k)
 	}
 	return true
 }
 
-// stopIfDue takes the count out of the annotation if what has happened around the workload calls for that. It reads
-// the workload unless what is remembered shows that no stop is due.
+// stopIfDue removes the caller's count from the annotation if there is a stopReason.
+// It reads the workload unless the cache shows that no stop is due.
 func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error {
 	w := k.write()
 	locateErr := v.options.Locate(ctx, w)
@@ -162,10 +107,10 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 		live, exists := workload.Count(path)
 		if entry.Replicas == 0 || !exists {
 			reason = ""
-			v.forget(k)
+			v.forgetShown(k)
 			return entry, ""
 		}
-		reason = v.dueNow(k, w, locateErr, v.remember(k, entry, live, workload))
+		reason = v.dueNow(k, w, locateErr, v.cacheShown(k, entry, live, workload))
 		if reason == "" {
 			return entry, ""
 		}
@@ -176,7 +121,7 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 		return err
 	}, http.StatusForbidden)
 	if reason != "" && err == nil || kube.Refused(err, http.StatusNotFound) {
-		v.forget(k)
+		v.forgetShown(k)
 		err = nil
 	}
 	if reason != "" {
@@ -184,7 +129,7 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 		v.countStop(k)
 		v.reportStop(w, err)
 	}
-	v.retry(k, err)
+	v.requeue(k, err)
 	return err
 }
 
@@ -197,7 +142,7 @@ func (v *View) dueNow(k key, w *rule.Write, locateErr error, state shownState) f
 		v.queue().AddAfter(k, retryAfter)
 		return ""
 	}
-	delay := v.delay(k, reason)
+	delay := v.stopDelay(k, reason)
 	if reason == finding.ZeroRule && w.ZeroMayBeAutoscalers() {
 		delay = max(delay, rule.ScaledToZeroWait-time.Since(state.liveSince))
 	}
@@ -213,15 +158,15 @@ func (v *View) reportStop(w *rule.Write, err error) {
 		err = fmt.Errorf("%s is still shown its own spec.replicas, since the annotation %s cannot be changed: %w; "+
 			"check that its account may patch or update %s", rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
 	}
-	v.options.Reporter.Report(rule.Concerning(finding.ViewFailed, w.Undecided().Object, err))
+	v.options.Reporter.Report(rule.ProblemWith(finding.ViewFailed, w.Object(), err))
 }
 
-func (v *View) retry(k key, err error) {
+func (v *View) requeue(k key, err error) {
 	switch {
 	case err == nil, kube.Refused(err, http.StatusUnauthorized):
 	case kube.Refused(err, http.StatusForbidden) && v.stateOf(k).count == 0:
 		// A caller that may not read the workload cannot have the view of it.
-		v.forget(k)
+		v.forgetShown(k)
 	case kube.Refused(err, http.StatusForbidden):
 		v.queue().AddAfter(k, retryRefusedAfter)
 	default:

@@ -10,43 +10,43 @@ import (
 	"replicaguard.io/replicaguard/internal/rule"
 )
 
-// stuck returns the problem that the caller is stuck, with the setting that fits why it is.
-func (o observation) stuck(keptCount bool) finding.Problem {
+// advice says how to get the caller unstuck, and names the setting that does so, if one does.
+func (o observation) advice() (advice, setting string) {
 	w, d := o.Write, o.Plan.Decision
-	advise := func(advice, setting string) finding.Problem { return stuck(w, o.Plan, advice, setting) }
 	switch {
-	case len(d.KeptFields) > 0 && (!keptCount || w.MayShow()):
-		return advise("Set the operator to ask for the kept value or to leave the field out, "+
-			"or take the field out of the keep rule", "")
-	case !keptCount:
-		return advise("Take managers out of the keep rule, "+
-			"or name the resource in viewResources, which hides the annotation", "")
+	case len(d.KeptFields) > 0 && (!o.keptCount() || w.MayShow()):
+		return "Set the operator to ask for the kept value or to leave the field out, " +
+			"or take the field out of the keep rule", ""
+	case !o.keptCount():
+		return "Take managers out of the keep rule, " +
+			"or name the resource in viewResources, which hides the annotation", ""
 	case !d.Asked.Stated:
-		return advise("It states no count that it could be shown, so set the operator to state one", "")
+		return "It states no count that it could be shown, so set the operator to state one", ""
 	case d.Asked.Value == 0 && w.Route.Zero == policy.ZeroAutoscaler:
-		return advise("Let it scale to 0", "zero: auto")
+		return "Let it scale to 0", "zero: auto"
 	case d.Asked.Value == 0:
-		return advise("If it is to scale to 0 even though the autoscaler will undo that, let it", "zero: operator")
+		return "If it is to scale to 0 even though the autoscaler will undo that, let it", "zero: operator"
 	case o.writesBack():
-		return advise("Check that the path of the writeBack rule is the one from which it takes the count", "")
+		return "Check that the path of the writeBack rule is the one from which it takes the count", ""
 	case w.Route.View == policy.ViewLive && w.Route.NamesViewResource(w.Resource.GroupResource()):
-		return advise("Show it its own count, and use writeBack if it counts pods itself", "view: auto")
+		return "Show it its own count, and use writeBack if it counts pods itself", "view: auto"
 	case w.MayShow() && o.Plan.ShownAfter == 0:
-		return advise("It lists as if it had restarted, so the view does not start by itself", "view: asked")
+		return "It lists as if it had restarted, so the view does not start by itself", "view: asked"
 	}
 	owner := "KIND.GROUP"
-	if o.left != nil {
-		for _, kind := range rule.OwnersOf(o.left) {
-			owner = kind.String()
-		}
+	for _, kind := range rule.OwnersOf(o.stored) {
+		owner = kind.String()
 	}
-	return advise("It may count pods itself, so have writeBack copy the count into its own resource, "+
-		"at the path that has it there",
-		fmt.Sprintf("writeBack: [{owner: %s, path: /spec/replicas}]", owner))
+	return "It may count pods itself, so have writeBack copy the count into its own resource, " +
+		"at the path that has it there", fmt.Sprintf("writeBack: [{owner: %s, path: /spec/replicas}]", owner)
 }
 
-func stuck(w *rule.Write, plan rule.Plan, advice, setting string) finding.Problem {
-	d := plan.Decision
+func (a *Accepted) notStuck() finding.Finding {
+	return finding.Resolved{Kind: finding.Stuck, Subject: a.Write.StuckSubject()}
+}
+
+func (a *Accepted) stuck(advice, setting string) finding.Finding {
+	w, d := a.Write, a.Plan.Decision
 	var kept []string
 	if d.Outcome == finding.Kept {
 		kept = append(kept, fmt.Sprintf("spec.replicas, which %s has set to %d", d.Autoscaler, d.Live))

@@ -4,17 +4,19 @@
 // caller, it is shown that count. So the view starts and stops by writing the annotation. That makes a new
 // resourceVersion, which watches deliver and on which stale writes conflict, through whichever replica.
 //
-// Every call here carries a token of the caller that it is made for.
+// The proxy calls Prepare before it forwards a request, and Finish with the response.
+// Every API call here carries a token of the caller that it is made for.
 package view
 
 import (
 	"context"
-	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
@@ -44,29 +46,49 @@ type Options struct {
 	Reporter finding.Reporter
 	// Ready returns nil once Locate no longer waits.
 	Ready func() error
-	// Locate fills in the route, the autoscaler and the image that a write would meet now.
+	// Locate fills in the route, the autoscaler and the image that apply to a write now.
 	Locate func(context.Context, *rule.Write) error
 }
 
-// View edits replies, and starts and stops the view of each workload.
+// View edits responses, and starts and stops the view of each workload.
 type View struct {
 	options Options
 	started time.Time
 	calls   *semaphore.Weighted
-	// queue has the workloads that may be due for a stop. Making it starts a goroutine, so that waits until it is used.
+	// queue has the workloads that may be due for a stop. It is made on first use, since that starts a goroutine.
 	queue func() workqueue.TypedDelayingInterface[key]
 	// policy is the last one that was acted on.
 	policy atomic.Pointer[policy.Policy]
 
-	mu sync.Mutex
-	memory
+	mu      sync.Mutex
+	watches map[*Exchange]struct{}
+	// No response depends on these caches, so they may drop entries.
+	shown    *simplelru.LRU[key, shownState]
+	lastRead *simplelru.LRU[key, summary]
+	loops    *simplelru.LRU[key, loop]
+	callers  *simplelru.LRU[string, caller]
+	// scopes has the identity of the latest request for a resource in a namespace, or in all. Its keys have no name.
+	scopes *simplelru.LRU[key, http.Header]
+	// The keys of changes and stops have no kind.
+	changes *simplelru.LRU[ownership.Target, *autoscalerChange]
+	stops   *simplelru.LRU[ownership.Target, [maxStops]time.Time]
 }
 
 // New starts nothing.
 func New(options Options) *View {
 	return &View{
-		options: options, started: time.Now(), calls: semaphore.NewWeighted(maxCalls),
-		queue: sync.OnceValue(workqueue.NewTypedDelayingQueue[key]), memory: newMemory(),
+		options:  options,
+		started:  time.Now(),
+		calls:    semaphore.NewWeighted(maxCalls),
+		queue:    sync.OnceValue(workqueue.NewTypedDelayingQueue[key]),
+		watches:  map[*Exchange]struct{}{},
+		shown:    newLRU[key, shownState](maxShown),
+		lastRead: newLRU[key, summary](maxWorkloads),
+		loops:    newLRU[key, loop](maxWorkloads),
+		callers:  newLRU[string, caller](maxCallers),
+		scopes:   newLRU[key, http.Header](maxWorkloads),
+		changes:  newLRU[ownership.Target, *autoscalerChange](maxWorkloads),
+		stops:    newLRU[ownership.Target, [maxStops]time.Time](maxWorkloads),
 	}
 }
 
@@ -75,7 +97,7 @@ func (v *View) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
-			for v.checkNext(ctx) {
+			for v.processNext(ctx) {
 			}
 		})
 	}
@@ -84,51 +106,41 @@ func (v *View) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Wrap returns a transport that shows the replies of next as the annotation says.
-// The context of each request must carry a Request. A *kube.RefusalError from next becomes the response.
-func (v *View) Wrap(next http.RoundTripper) http.RoundTripper { return transport{v, next} }
-
-type transport struct {
-	*View
-	next http.RoundTripper
+// Prepare asks for a response that can be edited. Before a write, it stops the view if that is due.
+func (v *View) Prepare(x *Exchange) {
+	v.followPolicy()
+	x.wantsTable = strings.Contains(x.Request.Header.Get("Accept"), "as=Table")
+	x.edited = x.isEditedUnder(x.Policy)
+	if x.edited {
+		x.askForEditableResponse()
+		v.beforeWrite(x)
+	}
+	if x.EndWatch != nil {
+		v.trackWatch(x)
+	}
 }
 
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	x := newExchange(req)
-	t.followPolicy()
-	if x.edits {
-		x.askForEditableReply()
-		t.beforeWrite(x)
+// Finish edits the response. After a write, it starts the view if that is due, and returns the problems with that
+// write and their resolutions. An error means that the response could not be read, and has been closed.
+func (v *View) Finish(x *Exchange) ([]finding.Finding, error) {
+	if x.edited {
+		x.decompress()
 	}
-	t.trackWatch(x)
-
-	resp, err := t.next.RoundTrip(req)
-	if refusal, isRefusal := errors.AsType[*kube.RefusalError](err); isRefusal {
-		resp = refusal.Response()
-	} else if err != nil {
-		return nil, err
+	if code := x.Response.StatusCode; code/100 != 2 && code != http.StatusSwitchingProtocols {
+		return nil, nil
 	}
-	x.resp = resp
-	if x.edits {
-		x.inflate()
-	}
-	if resp.StatusCode/100 != 2 && resp.StatusCode != http.StatusSwitchingProtocols {
-		return resp, nil
-	}
-
-	t.rememberCaller(x)
-	t.afterAutoscalerDelete(x)
+	v.cacheCaller(x)
+	v.afterAutoscalerDelete(x)
 	if x.Accepted != nil {
-		t.afterWrite(x)
+		v.afterWrite(x)
 	}
-	if x.edits {
-		t.show(x)
+	if x.edited {
+		v.show(x)
 	}
 	if x.readErr != nil {
-		_ = resp.Body.Close()
-		return nil, x.readErr
+		_ = x.Response.Body.Close()
 	}
-	return resp, nil
+	return x.findings, x.readErr
 }
 
 // followPolicy acts on a new policy or mode.
@@ -140,24 +152,21 @@ func (v *View) followPolicy() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.policy.Store(current)
-	for k := range v.shown.All() {
+	for _, k := range v.shown.Keys() {
 		v.queue().Add(k)
 	}
 	for x := range v.watches {
-		x.endUnlessEditedUnder(current)
+		x.endWatchIfOutdated(current)
 	}
 }
 
-// trackWatch lets a new policy end a watch, since only a new one starts or ceases to be edited.
-func (v *View) trackWatch(x *exchange) {
-	if x.EndWatch == nil {
-		return
-	}
+// trackWatch lets a new policy end a watch, since whether a watch is edited is fixed at its start.
+func (v *View) trackWatch(x *Exchange) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.watches[x] = struct{}{}
-	x.endUnlessEditedUnder(v.options.Policy())
-	context.AfterFunc(x.req.Context(), func() {
+	x.endWatchIfOutdated(v.options.Policy())
+	context.AfterFunc(x.Request.Context(), func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		delete(v.watches, x)

@@ -14,14 +14,14 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// beforeWrite makes a stop that is due, so that a write of what was shown conflicts and is not stored by mistake.
-func (v *View) beforeWrite(x *exchange) {
+// beforeWrite stops the view if that is due, so that a write of the shown count conflicts and is not stored by mistake.
+func (v *View) beforeWrite(x *Exchange) {
 	if x.Info.Verb != "update" && x.Info.Verb != "patch" || x.Info.Name == "" {
 		return
 	}
-	ctx, k := x.req.Context(), x.key(x.Info.Namespace, x.Info.Name)
-	if x.req.Method == http.MethodPut && x.Info.Subresource == "" {
-		x.LastRead = v.recallVersion(k)
+	ctx, k := x.Request.Context(), x.key(x.Info.Namespace, x.Info.Name)
+	if x.Request.Method == http.MethodPut && x.Info.Subresource == "" {
+		x.LastRead = v.summaryOf(k)
 	}
 	mayBeShown := v.mayBeShown(k)
 	route, _ := x.Policy.Match(x.Caller, x.Info.Namespace)
@@ -35,31 +35,28 @@ func (v *View) beforeWrite(x *exchange) {
 		stopErr = v.stopIfDue(ctx, v.clientOf(x), k)
 	}
 	x.Shown = v.stateOf(k).count != 0
-	x.MayStoreShown = lacksAutoscaler && stopErr == nil && v.delay(k, finding.NoAutoscaler) == 0
+	x.MayStoreShown = lacksAutoscaler && stopErr == nil && v.stopDelay(k, finding.NoAutoscaler) == 0
 }
 
-// afterWrite runs the loop test, and stores in the annotation what the write could not carry itself.
-func (v *View) afterWrite(x *exchange) {
+// afterWrite looks for a loop, and stores in the annotation what the write could not carry itself.
+func (v *View) afterWrite(x *Exchange) {
 	w, plan := x.Accepted.Write, x.Accepted.Plan
 	if w.DryRun {
-		x.pending = plan.PendingEntry
+		x.pendingEntry = plan.PendingEntry
 		return
-	}
-	if x.Accepted.Stored != nil && x.readObject() != nil {
-		x.Accepted.Stored(x.object)
 	}
 	k := x.key(w.Namespace, w.Name)
 	if (plan.ShownBefore == 0) != (plan.ShownAfter == 0) {
-		v.reportChange(w, x.readObject(), plan.ShownBefore, plan.ShownAfter, reasonFor(w, plan.ShownAfter))
-		v.endLoop(x, k)
+		v.reportChange(w, x.ResponseObject(), plan.ShownBefore, plan.ShownAfter, reasonFor(w, plan.ShownAfter))
+		v.resetLoop(x, k)
 	}
-	starts := v.testLoop(x, k)
-	stops := plan.OmitsCount && v.delay(k, finding.CountOmitted) == 0
+	starts := v.detectLoop(x, k)
+	stops := plan.OmitsCount && v.stopDelay(k, finding.CountOmitted) == 0
 	if plan.PendingEntry == nil && !starts && !stops {
 		return
 	}
 
-	change := func(_ *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason) {
+	update := func(_ *rewrite.Object, entry asked.Entry) (asked.Entry, finding.ViewReason) {
 		if plan.PendingEntry != nil {
 			entry = *plan.PendingEntry
 		}
@@ -72,19 +69,19 @@ func (v *View) afterWrite(x *exchange) {
 		return entry, reasonFor(w, entry.Replicas)
 	}
 	// The write has landed, so its annotation must too, even if the caller hangs up.
-	wrote, err := v.annotate(context.WithoutCancel(x.req.Context()), v.clientOf(x), w, change)
+	wrote, err := v.annotate(context.WithoutCancel(x.Request.Context()), v.clientOf(x), w, update)
 	if stops {
 		v.countStop(k)
 	}
 	if err != nil {
-		reportUnannotated(x.Accepted, starts, err)
+		x.findings = append(x.findings, x.Accepted.notAnnotated(starts, err))
 		return
 	}
 	if starts || plan.PendingEntry != nil && plan.PendingEntry.Replicas != plan.ShownBefore {
-		v.endLoop(x, k)
+		v.resetLoop(x, k)
 	}
 	if wrote {
-		v.readReplyAgain(x)
+		v.refreshResponse(x)
 	}
 }
 
@@ -99,60 +96,59 @@ func reasonFor(w *rule.Write, count int64) finding.ViewReason {
 	return finding.ScaleWrite
 }
 
-func reportUnannotated(write *Accepted, starts bool, err error) {
-	w, object := write.Write, write.Plan.Decision.Object
+// notAnnotated returns the problem that the annotation could not be written. If the view was to start, the caller
+// stays stuck.
+func (a *Accepted) notAnnotated(starts bool, err error) finding.Finding {
 	err = fmt.Errorf("cannot store what %s asked for in the annotation %s: %w; check that its account may get %s, "+
 		"and patch or update them, and that the 256 KiB for annotations have room",
-		rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
+		rule.Who(a.Write.Caller), asked.Key, err, a.Write.Resource.Resource)
 	if starts {
-		write.Report(stuck(w, write.Plan, "The guard "+err.Error(), ""))
-	} else {
-		write.Report(rule.Concerning(finding.RuleFailed, object, err))
+		return a.stuck("The guard "+err.Error(), "")
 	}
+	return rule.ProblemWith(finding.RuleFailed, a.Plan.Decision.Object, err)
 }
 
-// readReplyAgain gives the caller the version that has the annotation, or its next write would conflict.
-func (v *View) readReplyAgain(x *exchange) {
+// refreshResponse gives the caller the version that has the annotation, or its next write would conflict.
+func (v *View) refreshResponse(x *Exchange) {
 	w := x.Accepted.Write
-	call := kube.Call{Path: w.URLPath(w.Live()), Accept: x.req.Header.Get("Accept")}
-	again, err := v.clientOf(x).Open(x.req.Context(), call) //nolint:bodyclose // it becomes the body of the reply
+	call := kube.Call{Path: w.URLPath(w.Live()), Accept: x.Request.Header.Get("Accept")}
+	fresh, err := v.clientOf(x).Open(x.Request.Context(), call) //nolint:bodyclose // it becomes the response's body
 	if err != nil {
 		return
 	}
-	_ = x.resp.Body.Close()
-	x.resp.Body, x.object, x.readErr = again.Body, nil, nil
-	x.resp.Header.Del("Content-Encoding")
-	ReplaceBody(x.resp, again.Body.Read)
+	_ = x.Response.Body.Close()
+	x.Response.Body, x.object, x.readErr = fresh.Body, nil, nil
+	x.Response.Header.Del("Content-Encoding")
+	ReplaceBody(x.Response, fresh.Body.Read)
 }
 
-// testLoop reports a caller that is stuck, and returns true if the view is to start for it.
-func (v *View) testLoop(x *exchange, k key) (starts bool) {
-	write := x.Accepted
-	o := observation{Accepted: write, at: time.Now()}
-	if write.Plan.Decision.Outcome == finding.Kept && write.Write.Enforced() {
-		o.left = x.readObject()
+// detectLoop finds out whether the caller is stuck, and returns true if the view is to start for it.
+func (v *View) detectLoop(x *Exchange, k key) bool {
+	o := observation{Accepted: x.Accepted, at: time.Now()}
+	if o.Plan.Decision.Outcome == finding.Kept && o.Write.Enforced() {
+		o.stored = x.ResponseObject()
 	}
 	v.mu.Lock()
-	var f finding.Finding
-	if write.IsStuck || write.Plan.Decision.Corrected() || write.Plan.RestoresAnnotation || v.loops.Peek(k) != nil {
-		if c := v.callers.Peek(x.Caller); c != nil {
-			o.restarted = c.restarted
-		}
-		l, _ := v.loops.Touch(k)
-		starts, f = l.observe(o)
+	defer v.mu.Unlock()
+	l, known := v.loops.Peek(k)
+	if !known && !o.IsStuck && !o.Plan.Decision.Corrected() && !o.Plan.RestoresAnnotation {
+		return false
 	}
-	v.mu.Unlock()
+	c, _ := v.callers.Peek(x.Caller)
+	o.restarted = c.restarted
+	starts, f := l.observe(o)
+	v.loops.Add(k, l)
 	if f != nil {
-		write.Report(f)
+		x.findings = append(x.findings, f)
 	}
 	return starts
 }
 
-// endLoop forgets the writes from before the caller was shown another count.
-func (v *View) endLoop(x *exchange, k key) {
-	v.mu.Lock()
-	v.loops.Remove(k)
-	v.mu.Unlock()
-	x.Accepted.Report(finding.Resolved{Kind: finding.Stuck, Subject: x.Accepted.Write.StuckSubject()})
+// resetLoop forgets the writes from before the caller was shown another count.
+func (v *View) resetLoop(x *Exchange, k key) {
+	x.findings = append(x.findings, x.Accepted.notStuck())
 	x.Accepted.IsStuck = false
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.loops.Remove(k)
 }

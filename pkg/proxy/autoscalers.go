@@ -1,83 +1,128 @@
 package proxy
 
 import (
-	"errors"
+	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/retry"
 
 	"replicaguard.io/replicaguard/internal/finding"
+	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
-	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// refreshAutoscalers follows an accepted request. If that changed an autoscaler, the caller's next write
-// may come before the watch has brought the change, so it is read now, before the caller has its answer.
-func (p *Proxy) refreshAutoscalers(req *http.Request) {
-	x := exchangeOf(req)
-	resource, name := x.Resource(), x.Info.Name
-	if req.Method == http.MethodGet || !p.tracker.Watches(resource.GroupResource(), x.Info.Namespace) || !x.Policy.Covers(x.Caller) {
+// shutdownWithin is how long after a corrected 0 a caller may pause or delete the autoscaler to have the 0 sent.
+const shutdownWithin = time.Minute
+
+// correctedZero is a write of 0 that was corrected because the autoscaler would have undone it.
+// An operator that shuts a workload down may write 0 first, and pause its ScaledObject second.
+type correctedZero struct {
+	*write
+	decision Decision
+	at       time.Time
+}
+
+// trackZero remembers an accepted write if it is a corrected 0. Any other count replaces that.
+func (p *Proxy) trackZero(w *write, d Decision) {
+	setsCount := d.Outcome != finding.LeftAlone && (d.Outcome != "" || w.Creates)
+	switch {
+	case w.DryRun || w.Status || !setsCount:
+	case d.Outcome.Holds() && d.Asked.Value == 0 && w.Claim != nil && w.Enforced() && w.Route.Zero == policy.ZeroAuto:
+		p.correctedZeros.Add(keyOf(&w.Write), &correctedZero{w.detached(), d, time.Now()})
+	default:
+		p.correctedZeros.Remove(keyOf(&w.Write))
+	}
+}
+
+// refreshAutoscalers reads an autoscaler that an accepted request has changed, before the caller has its response.
+// The caller's next write could otherwise arrive before the watch has delivered the change.
+func (p *Proxy) refreshAutoscalers(x *exchange) {
+	req, resource, name := x.Request, x.Resource().GroupResource(), x.Info.Name
+	if req.Method == http.MethodGet || !p.tracker.Watches(resource, x.Info.Namespace) || !x.Policy.Covers(x.Caller) {
 		return
 	}
 	if req.Method == http.MethodPost && req.GetBody != nil {
 		reader, _ := req.GetBody()
 		body, _ := io.ReadAll(reader) // it is in memory
-		if create, err := rewrite.Parse(req.Method, req.Header.Get("Content-Type"), resource, body); err == nil {
-			name = nameIn(create)
+		if create, err := rewrite.Parse(req.Method, req.Header.Get("Content-Type"), x.Resource(), body); err == nil {
+			name = create.Name()
 		}
 	}
-	if err := p.tracker.Refresh(req.Context(), resource.GroupResource(), x.Info.Namespace, name); err != nil {
+	if err := p.tracker.Refresh(req.Context(), resource, x.Info.Namespace, name); err != nil {
 		slog.Debug("a caller's change to an autoscaler counts only once the watch brings it", "error", err)
 	}
 	if !req.URL.Query().Has("dryRun") {
-		p.finishShutdowns(req, name)
+		p.finishShutdowns(x, name)
 	}
 }
 
-// trackerOptions turn what the tracker sees into findings.
-func (p *Proxy) trackerOptions() ownership.Options {
-	report := p.options.Reporter.Report
-	objectOf := func(t ownership.Target) Object {
-		return Object{Group: t.Group, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}
-	}
-	return ownership.Options{
-		Namespaces: p.options.Namespaces,
-		Released:   func(a ownership.Autoscaler) { report(Released{Workload: objectOf(a.Target), By: rule.Describe(a)}) },
-		Changed: func(t ownership.Target, before, after *ownership.Autoscaler) {
-			if modeOf(before) != modeOf(after) {
-				report(Annotated{Workload: objectOf(t), Mode: modeOf(after)})
-			}
-			p.view.AutoscalerChanged(t, before, after)
-		},
-		Fault: func(subject string, err error) {
-			kind, other := finding.BrokenWatch, finding.MissingRight
-			if errors.Is(err, ownership.ErrMissingRight) {
-				kind, other = other, kind
-			}
-			report(Resolved{Kind: other, Subject: subject})
-			if err == nil {
-				report(Resolved{Kind: kind, Subject: subject})
-			} else {
-				report(Problem{Kind: kind, Subject: subject, Message: err.Error()})
-			}
-		},
+// finishShutdowns sends each corrected 0 whose autoscaler the request has paused or deleted, with the token of
+// that request. An empty name stands for all autoscalers in the namespace.
+func (p *Proxy) finishShutdowns(x *exchange, autoscaler string) {
+	// The change has landed, so the 0 must too, even if the caller hangs up.
+	ctx := context.WithoutCancel(x.Request.Context())
+	for _, zero := range p.correctedZeros.Values() {
+		isAffected := zero.Caller == x.Caller && zero.Namespace == x.Info.Namespace &&
+			(autoscaler == "" || autoscaler == zero.decision.Autoscaler.Name)
+		if !isAffected || time.Since(zero.at) > shutdownWithin {
+			continue
+		}
+		now, err := p.current(ctx, zero.write)
+		// Of two concurrent requests, only the one that removes the entry sends the 0.
+		if err == nil && zero.isShutDown(&now.Write) && p.correctedZeros.Remove(keyOf(&now.Write)) {
+			p.sendZero(ctx, p.callers.As(kube.IdentityOf(x.Request.Header)), zero)
+		}
 	}
 }
 
-func modeOf(a *ownership.Autoscaler) string {
-	if a == nil {
-		return ""
+// isShutDown reports whether the autoscaler that would have undone the 0 is now paused or gone.
+func (z *correctedZero) isShutDown(now *rule.Write) bool {
+	if now.Claim == nil {
+		return true
 	}
-	return a.Mode
+	// KEDA's HPA outlives its ScaledObject for a moment.
+	autoscaler := now.Claim.Autoscaler
+	stopped := autoscaler.Paused || autoscaler.Kind != z.decision.Autoscaler.Kind
+	return stopped && !autoscaler.PausedAtNonzero && now.Decide(z.decision.Asked, z.decision.Live) == finding.ToZero
 }
 
-// AutoscalerOf returns what owns the count of a workload, given by its group, kind, namespace and name.
-// It does no I/O, and its answer means nothing until the proxy is ready.
-func (p *Proxy) AutoscalerOf(workload Object) (Autoscaler, bool) {
-	a := p.tracker.AutoscalerOf(ownership.Target{Group: workload.Group, Kind: workload.Kind, Namespace: workload.Namespace, Name: workload.Name})
-	if a == nil {
-		return Autoscaler{}, false
+func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero *correctedZero) {
+	w, d := zero.write, zero.decision
+	call := countPatch(w, 0)
+	var err error
+	// The caller may have permission for only the verb that it used.
+	if d.Write == string(rewrite.Put) {
+		err = retry.OnError(retry.DefaultRetry, isConflict, func() error { return putZero(ctx, client, w, call) })
+	} else {
+		_, _, err = client.Read(ctx, call)
 	}
-	return rule.Describe(*a), true
+	switch {
+	case err == nil:
+		d.Outcome, d.KeptFields, d.KeptFor = finding.ToZero, nil, nil
+		p.problems.report(w, d, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
+	case !kube.Refused(err, http.StatusNotFound):
+		p.problems.report(w, rule.ProblemWith(finding.RuleFailed, d.Object, fmt.Errorf(
+			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself",
+			rule.Who(w.Caller), err)))
+	}
+}
+
+func putZero(ctx context.Context, client *kube.Client, w *write, call kube.Call) error {
+	live, err := fetch(ctx, client, w.Resource, kube.Call{Path: call.Path})
+	if err != nil {
+		return err
+	}
+	call.Method, call.ContentType = http.MethodPut, runtime.ContentTypeJSON
+	call.Body, err = live.With([]rewrite.Member{rewrite.Integer(w.CountPath(), 0)})
+	if err == nil {
+		_, _, err = client.Read(ctx, call)
+	}
+	return err
 }

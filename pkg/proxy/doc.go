@@ -1,9 +1,9 @@
 // Package proxy is a reverse proxy for the Kubernetes API that keeps a caller's writes from undoing
 // what an autoscaler, or another field manager, has set.
 //
-// To follow a guarded write, start at deliver in guard.go. What becomes of a write is decided in
-// internal/rule, which does no I/O. This package does the I/O, and decides nothing.
-// Every reply then passes internal/view.
+// To follow a request, start at guard in guard.go, which calls each step in order. The steps are in classify.go,
+// read.go, forward.go and report.go. This package does the I/O: internal/rule decides what becomes of a write,
+// and internal/view edits the response.
 //
 // # Trust
 //

@@ -1,164 +1,163 @@
 package proxy
 
 import (
-	"fmt"
+	"errors"
 	"math/rand/v2"
 	"net/http"
 	"time"
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
+	"replicaguard.io/replicaguard/internal/view"
 )
 
-// contentionTimeout is how long a write may go on losing the race for the object.
+// contentionTimeout is how long a write is retried while it keeps conflicting with other writers.
 const contentionTimeout = 5 * time.Second
 
-// guard is the transport for every request that is no watch and no upgrade. A write that a route matches
-// goes to deliver.
+// guard takes a request through each step: classify, read, plan, rewrite, forward, view, report.
 //
-// Errors here take two forms. A *kube.RefusalError is the server's answer, and goes back as it came.
-// Any other is the proxy's own, and answerError makes a Status of it.
-func (p *Proxy) guard(req *http.Request) (resp *http.Response, err error) {
-	if err := p.awaitSettingsFor(req); err != nil {
-		return nil, err
+// An error from a step takes one of two forms. A *kube.RefusalError is the server's answer, and goes back as it came.
+// Any other is the proxy's own, and writeError makes a Status of it.
+func (p *Proxy) guard(req *http.Request) (*http.Response, error) {
+	x := exchangeOf(req)
+	x.Request = req
+	p.view.Prepare(&x.Exchange)
+
+	// Classify. Then read, plan, rewrite and forward a write that a route matches, and only forward the rest.
+	w, err := p.classify(x)
+	switch {
+	case err != nil:
+	case w != nil:
+		x.Response, err = p.guardWrite(w)
+	case x.deletesObject():
+		x.Response, err = p.guardDelete(x)
+	case x.watchCtx != nil:
+		x.Response, err = p.forwardWatch(x)
+	default:
+		x.Response, err = p.forward(x, req)
 	}
-	if w := p.classify(req); w != nil {
-		resp, err = p.deliver(w)
-		w.releaseReads()
-	} else if exchangeOf(req).deletesObject() {
-		resp, err = p.passDelete(req)
-	} else {
-		resp, err = p.pass(req)
+	if refusal, ok := errors.AsType[*kube.RefusalError](err); ok {
+		x.Response = refusal.Response()
+	} else if err != nil {
+		return nil, x.explain(err)
 	}
-	if accepted(resp) {
-		p.refreshAutoscalers(req)
+
+	// The request has taken effect, whatever becomes of the response. So the decision is reported now.
+	if x.Accepted != nil {
+		p.reportWrite(w, x.Accepted.Plan)
 	}
-	return resp, err
+	if succeeded(x.Response) {
+		p.refreshAutoscalers(x)
+	}
+
+	// View: edit the response, and report what the view has found out about the write.
+	findings, err := p.view.Finish(&x.Exchange)
+	p.problems.report(w, findings...)
+	if err != nil {
+		return nil, x.explain(err)
+	}
+	return p.streamResponse(x), nil
 }
 
-// deliver is the one loop that does a write's I/O: read, plan, forward, and again if the object moved in between.
-func (p *Proxy) deliver(w *write) (*http.Response, error) {
+// guardWrite reads, plans and forwards a write. It starts again from the read if the object changed in between.
+func (p *Proxy) guardWrite(w *write) (*http.Response, error) {
+	defer w.releaseReads()
 	if err := p.inspect(w); err != nil {
 		return p.failUnlessAudit(w, err)
 	}
-	var lost *rejection
-	for from := w.firstFreshness(); ; from = latest {
-		reads, err := p.readAll(w, rule.Needs(&w.Write), from)
+	var retries retries
+	for cached := w.mayReadFromCache(); ; cached = false {
+		reads, err := p.read(w, rule.Needs(&w.Write), cached)
 		if err != nil {
 			return p.failUnlessAudit(w, err)
 		}
 
+		// The plan includes the rewritten body.
 		plan := rule.Make(&w.Write, reads)
 		switch {
-		case from == cached && plan.TrustsItsRead():
-			continue // That read may be old.
+		case cached && plan.NeedsFreshRead():
+			continue
 		case plan.Decision.Outcome == finding.FromZero && w.Enforced() && w.ZeroMayBeAutoscalers() && !w.awaitedZero:
 			p.awaitScaledToZero(w)
 			continue
 		case plan.Blocked != nil:
 			return nil, p.refuseBlocked(w, plan)
-		case lost.isFinal(plan):
-			return nil, p.refuseRejected(w, lost, plan.Version)
+		case retries.exhausted(plan):
+			return nil, p.refuseRejected(w, retries.last, plan.Version)
 		}
 
-		resp, rejected, err := p.forward(w, plan)
-		if rejected != nil && !rejected.conflict && w.doWithout(plan) {
-			continue
-		} else if rejected != nil {
-			lost = rejected.after(lost)
-			lost.backOff()
-			continue
+		resp, rejected, err := p.forwardPlan(w, plan)
+		switch {
+		case rejected == nil:
+			if succeeded(resp) && (w.Claim != nil || w.x.guarded) {
+				w.x.Accepted = &view.Accepted{Write: &w.Write, Plan: plan}
+			}
+			return resp, err
+		// The annotation and the starting count matter less than the write, so the next plan leaves them out.
+		case !rejected.conflict && plan.Annotates:
+			w.AnnotationRefused = true
+		case !rejected.conflict && plan.SetsStart:
+			w.StartRefused = true
+		default:
+			retries.backOff(rejected)
 		}
-		if accepted(resp) {
-			p.report(w, plan)
-		}
-		return resp, err
 	}
 }
 
-// doWithout reports whether a refused plan has a change that matters less than the write,
-// and leaves that out of the next.
-func (w *write) doWithout(refused rule.Plan) bool {
-	switch {
-	case refused.Annotates:
-		w.AnnotationRefused = true
-	case refused.SetsStart:
-		w.StartRefused = true
-	default:
-		return false
-	}
-	return true
-}
-
-// failUnlessAudit ends a write that could not be inspected. Only where the guard enforces does the write fail for that.
+// failUnlessAudit ends a write that could not be inspected. It fails only where the guard enforces.
 func (p *Proxy) failUnlessAudit(w *write, err error) (*http.Response, error) {
 	if w.Enforced() {
 		return nil, err
 	}
-	return p.pass(w.req)
+	return p.forward(w.x, w.x.Request)
 }
 
-// rejection is a refusal of a changed write that may be the proxy's doing, so that another plan may succeed.
-type rejection struct {
-	plan rule.Plan
-	// since is when the first plan for this write was rejected, and earlier counts those before this one.
-	since   time.Time
-	earlier int
-	// conflict says that cause is the server's 409. Else the server refused a changed value.
-	conflict bool
-	cause    error
-}
-
-func (r *rejection) after(earlier *rejection) *rejection {
-	if r.since = time.Now(); earlier != nil {
-		r.since, r.earlier = earlier.since, earlier.earlier+1
+// guardDelete first reads the count of an autoscaled workload, in case the caller is about to create it again.
+// No failure of that read stops the delete, and it does not wait for the proxy to be ready.
+func (p *Proxy) guardDelete(x *exchange) (*http.Response, error) {
+	w := p.newWrite(x)
+	if p.Ready() != nil || p.locate(x.Request.Context(), &w.Write) != nil || w.Claim == nil || w.Mode() == policy.Pass {
+		return p.forward(x, x.Request)
 	}
-	return r
+	reads, _ := p.read(w, []rule.Read{w.Live()}, false)
+	var count int64
+	live := reads[w.Live()].Object
+	if live != nil {
+		count, _ = live.Count(w.Claim.Path)
+	}
+	w.releaseReads()
+
+	resp, err := p.forward(x, x.Request)
+	// DeleteOptions in the body may also ask for a dry run. The count that is then stored is still the true one.
+	if live != nil && succeeded(resp) && !w.DryRun {
+		p.deletedCounts.Add(keyOf(&w.Write), deletedCount{count, time.Now()})
+	}
+	return resp, err
 }
 
-// backOff spreads out the writers that race for an object, from the third loss on.
-func (r *rejection) backOff() {
-	time.Sleep(rand.N(time.Duration(min(r.earlier/2, 10))*3*time.Millisecond + 1))
+// retries tracks the rejected plans of one write.
+type retries struct {
+	last     *rejection
+	count    int
+	deadline time.Time
 }
 
-// isFinal reports whether the next plan is not worth trying: the object has not moved, or time is up.
-func (r *rejection) isFinal(next rule.Plan) bool {
-	return r != nil && (next.Version == r.plan.Version || time.Since(r.since) > contentionTimeout)
+// backOff spreads out the writers that race for an object, from the third rejection on.
+func (r *retries) backOff(rejected *rejection) {
+	if r.last == nil {
+		r.deadline = time.Now().Add(contentionTimeout)
+	}
+	longest := time.Duration(min(r.count/2, 10)) * 3 * time.Millisecond
+	time.Sleep(rand.N(longest + 1))
+	r.last = rejected
+	r.count++
 }
 
-// forward sends the write as planned.
-func (p *Proxy) forward(w *write, plan rule.Plan) (*http.Response, *rejection, error) {
-	if plan.Body == nil {
-		resp, err := p.pass(w.req)
-		return resp, nil, err
-	}
-	if plan.DryRunFirst && !w.dryRunPassed {
-		// A conflict is no verdict: the real write will meet it if it is real.
-		if err := p.dryRunOriginal(w, plan); err != nil && !kube.Refused(err, http.StatusConflict) {
-			return nil, nil, err
-		}
-		w.dryRunPassed = true
-	}
-	changed := w.req.WithContext(w.req.Context())
-	setBody(changed, plan.Body)
-	resp, err := p.pass(changed)
-	if err != nil {
-		return nil, nil, err
-	}
-	switch code := resp.StatusCode; {
-	case code == http.StatusConflict && plan.Pinned:
-		return nil, &rejection{plan: plan, conflict: true, cause: kube.ReadRefusal(resp)}, nil
-	case code == http.StatusBadRequest, code == http.StatusForbidden, code == http.StatusUnprocessableEntity:
-		_ = resp.Body.Close()
-		// The refusal of the original is the one to hand back, since some quote the body.
-		if err := p.dryRunOriginal(w, plan); err != nil {
-			return nil, nil, err
-		}
-		cause := fmt.Errorf("the API server would take the write as it came, but not with the kept value (it answered %d %s)", code, http.StatusText(code))
-		return nil, &rejection{plan: plan, cause: cause}, nil
-	}
-	return resp, nil, nil
+// exhausted reports whether the next plan is not worth trying: the object has not changed, or time is up.
+func (r *retries) exhausted(next rule.Plan) bool {
+	return r.last != nil && (next.Version == r.last.plan.Version || time.Now().After(r.deadline))
 }
 
-func accepted(resp *http.Response) bool { return resp != nil && resp.StatusCode/100 == 2 }
+func succeeded(resp *http.Response) bool { return resp != nil && resp.StatusCode/100 == 2 }

@@ -2,25 +2,25 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"sync"
 	"time"
-
-	"replicaguard.io/replicaguard/internal/serve/budget"
-	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// What requests may hold. The garbage collector lets the heap grow to twice what is live, and a sidecar's limit is 256 MiB.
+// What the parts of a request cost in the budget.
 const (
+	// The garbage collector lets the heap grow to twice what is live, and a sidecar's limit is 256 MiB.
 	memoryBudget = 64 << 20
 
 	// requestCost stands for a request's goroutines.
 	requestCost = 32 << 10
 	// connectionCost stands for a caller's connection, with its TLS buffers.
 	connectionCost = 96 << 10
-	// requestWindow is how much of a body the server takes in before anything reads it.
-	// connectionWindow is the same for all the bodies on one HTTP/2 connection.
+	// requestWindow is how much of a body the HTTP/2 server takes in before anything reads it.
+	// connectionWindow is the same for all the bodies on one connection.
 	requestWindow    = 128 << 10
 	connectionWindow = 4 << 20
 	// streamCost is the largest buffer that the transport takes for a body that it streams.
@@ -29,40 +29,50 @@ const (
 	yamlWeight = 64
 	// largeReadCost covers an object as large as etcd stores, and the copies that planning makes.
 	largeReadCost = 6 << 20
+)
+
+const (
 	// stallAfter is how long a caller may take over one piece of a response before its buffers count.
 	stallAfter = 200 * time.Millisecond
-	// cutGrace is for connections and responses. Clients do not retry a write when one of those is cut,
+	// abortGrace is for connections and responses. Clients do not retry a write when one of those is aborted,
 	// but they do when its body is, so in a burst the bodies go first.
-	cutGrace = 2 * time.Second
+	abortGrace = 2 * time.Second
+	// slowObjectAfter is how long a caller may take over one object before its other responses stop waiting for it.
+	slowObjectAfter = 5 * time.Second
 )
 
 var (
-	largeReads = budget.Share{Name: "reads", Limit: 4 * largeReadCost}
-	// replays is for the large bodies of writes that are not guarded.
-	replays = budget.Share{Name: "replays", Limit: 8 << 20}
+	largeReads      = quota{"reads", 4 * largeReadCost}
+	largeBodies     = quota{"bodies", 24 << 20}
+	unguardedBodies = quota{"unguarded bodies", 8 << 20}
+
+	// longAgo as a deadline fails a blocked read or write at once.
+	longAgo = time.Unix(1, 0)
 )
 
-func bodyShares(caller string) []budget.Share {
-	return []budget.Share{{Name: "bodies", Limit: 24 << 20}, {Name: "bodies of " + caller, Limit: 12 << 20}}
-}
-
-// costOf returns what a guarded body needs beyond that of a small one. body is nil unless it is whole.
-func costOf(req *http.Request, body []byte, whole bool) int64 {
-	switch {
-	case !whole && req.ContentLength < 0:
-		return maxBody
-	case !whole:
-		return min(req.ContentLength, maxBody)
-	case rewrite.NeedsConversion(req.Header.Get("Content-Type"), body):
-		return min(yamlWeight*int64(len(body)), maxBody)
+// ConnState lets the proxy close connections that carry no request when its memory runs short.
+// Set it as http.Server.ConnState. Without it, the memory of such connections has no bound.
+func (p *Proxy) ConnState(conn net.Conn, state http.ConnState) {
+	if idle, ok := p.idleConns.LoadAndDelete(conn); ok {
+		idle.(*account).close()
 	}
-	return 0
+	if state != http.StateNew && state != http.StateIdle {
+		return
+	}
+	idle := p.budget.newAccount()
+	p.idleConns.Store(conn, idle)
+	// Closing with TLS would first wait to send an alert.
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	idle.charge(connectionCost)
+	idle.stall(abortGrace, func() { go conn.Close() })
 }
 
-// takeRoom is asked when an object that is being read turns out to be large.
-func (w *write) takeRoom() error {
+// tryReserveLarge is called when an object that is being read turns out to be large.
+func (w *write) tryReserveLarge() error {
 	if w.releaseLarge == nil {
-		w.releaseLarge = exchangeOf(w.req).hold.Take(largeReadCost, largeReads)
+		w.releaseLarge = w.x.account.tryReserve(largeReadCost, largeReads)
 	}
 	if w.releaseLarge == nil {
 		return errNoRoom
@@ -70,10 +80,10 @@ func (w *write) takeRoom() error {
 	return nil
 }
 
-func (w *write) awaitRoom() bool {
-	ctx, cancel := context.WithTimeout(w.req.Context(), bodyTimeout)
+func (w *write) awaitLarge() bool {
+	ctx, cancel := context.WithTimeout(w.x.Request.Context(), bodyTimeout)
 	defer cancel()
-	w.releaseLarge = exchangeOf(w.req).hold.Await(ctx, largeReadCost, largeReads)
+	w.releaseLarge = w.x.account.reserve(ctx, largeReadCost, largeReads)
 	return w.releaseLarge != nil
 }
 
@@ -83,58 +93,54 @@ func (w *write) releaseReads() {
 	}
 }
 
-// awaitBody charges for a request that has a body, and lets the budget cut it until all of that has arrived.
-func (x *exchange) awaitBody(req *http.Request) {
+// sizeUpTo returns how much of a buffer a request's body can fill.
+func sizeUpTo(req *http.Request, limit int64) int64 {
+	if req.ContentLength < 0 {
+		return limit
+	}
+	return min(limit, req.ContentLength)
+}
+
+// trackRequestBody charges for a request that has a body, and lets the budget abort it until all of that has arrived.
+func (x *exchange) trackRequestBody(req *http.Request) {
 	if req.Body == nil {
 		return
 	}
-	x.hold.Charge(requestCost)
+	x.account.charge(requestCost)
 	cost := int64(connectionCost)
 	// HTTP/1.1 leaves an unread body with the kernel.
 	if req.ProtoMajor > 1 {
-		cost += bufferFor(req, requestWindow)
+		cost += sizeUpTo(req, requestWindow)
 	}
-	// A full share means that other requests have paid for all that this connection can hold.
-	x.hold.Take(cost, budget.Share{Name: "connection of " + req.RemoteAddr, Limit: connectionWindow})
-	x.hold.Stall(func() { _ = x.control.SetReadDeadline(time.Unix(1, 0)) })
-	req.Body = &arrivingBody{ReadCloser: req.Body, hold: x.hold, remaining: req.ContentLength}
+	// A full quota means that other requests have paid for all that this connection can hold.
+	x.account.tryReserve(cost, quota{"connection of " + req.RemoteAddr, connectionWindow})
+	x.account.stall(0, func() { _ = x.control.SetReadDeadline(longAgo) })
+	req.Body = &requestBody{ReadCloser: req.Body, account: x.account, remaining: req.ContentLength}
 }
 
-// bufferFor returns how much of a buffer a request's body can fill.
-func bufferFor(req *http.Request, size int64) int64 {
-	if req.ContentLength < 0 {
-		return size
-	}
-	return min(size, req.ContentLength)
-}
-
-// arrivingBody never gives out its last bytes after a cut. So the API server cannot have acted on a request
-// that was cut, and a retry is safe.
-type arrivingBody struct {
+// requestBody withholds its last bytes after an abort. So the API server cannot have acted on an aborted request,
+// and a retry is safe.
+type requestBody struct {
 	io.ReadCloser
-	hold *budget.Hold
+	account *account
 	// remaining is negative if the length is not known.
 	remaining int64
 }
 
-func (b *arrivingBody) Read(p []byte) (int, error) {
+func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.remaining -= int64(n)
 	if err == nil && b.remaining != 0 {
 		return n, nil
 	}
-	b.hold.Resume()
-	if b.hold.WasCut() {
-		return 0, bodyWasCut()
+	b.account.resume()
+	if b.account.wasAborted() {
+		return 0, errBodyAborted
 	}
 	return n, err
 }
 
-func bodyWasCut() error {
-	return tooManyRequests("too many request bodies are on their way, and this one has taken longest")
-}
-
-// streamedBody gives back the cost of the transport's buffer when the transport has sent all of it.
+// streamedBody releases the cost of the transport's buffer once the transport has read all of it.
 type streamedBody struct {
 	io.ReadCloser
 	release func()
@@ -148,26 +154,28 @@ func (b streamedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// cuttable charges for the window of a response that its caller has stopped reading, and lets the budget cut it.
-// A request whose body was cut gets a 429, whatever error the transport made of that.
-func cuttable(next http.RoundTripper, window int) http.RoundTripper {
-	return roundTripper(func(req *http.Request) (*http.Response, error) {
-		resp, err := next.RoundTrip(req)
-		if err != nil && exchangeOf(req).hold.WasCut() {
-			return nil, bodyWasCut()
-		}
-		if err == nil && resp.StatusCode != http.StatusSwitchingProtocols {
-			resp.Body = &leavingBody{ReadCloser: resp.Body, exchange: exchangeOf(req), window: int64(window)}
-		}
-		return resp, err
-	})
+// streamResponse returns the response for ReverseProxy to copy to the caller.
+func (p *Proxy) streamResponse(x *exchange) *http.Response {
+	resp, transport := x.Response, p.callers.Transport
+	if x.watchCtx != nil {
+		transport = p.watches
+	} else if succeeded(resp) && x.IsWholeObject() {
+		// ReverseProxy flushes each piece of a body of unknown length, which only a stream needs.
+		// It uses the length for nothing else.
+		resp.ContentLength = max(resp.ContentLength, 0)
+	}
+	if resp.StatusCode != http.StatusSwitchingProtocols {
+		resp.Body = &responseBody{ReadCloser: resp.Body, x: x, window: int64(transport.Window())}
+	}
+	return resp
 }
 
-// leavingBody takes the time between two reads for the time that the caller took to accept the first.
-type leavingBody struct {
+// responseBody charges for the HTTP/2 window of a response that its caller has stopped reading, and lets the budget
+// abort it. The time between two reads is the time that the caller took to accept the first.
+type responseBody struct {
 	io.ReadCloser
-	exchange *exchange
-	window   int64
+	x      *exchange
+	window int64
 
 	mu      sync.Mutex
 	passed  int
@@ -176,16 +184,18 @@ type leavingBody struct {
 	release func() // set while the response is stalled
 }
 
-func (b *leavingBody) Read(p []byte) (int, error) {
+func (b *responseBody) Read(p []byte) (int, error) {
 	b.resume()
 	n, err := b.ReadCloser.Read(p)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.passed += n
 	// Every caller has room for the start of a response, and most responses end there.
-	if b.passed += n; b.passed < 16<<10 || err != nil {
+	if b.passed < 16<<10 || err != nil {
 		return n, err
 	}
-	if b.writing = true; b.timer == nil {
+	b.writing = true
+	if b.timer == nil {
 		b.timer = time.AfterFunc(stallAfter, b.stall)
 	} else {
 		b.timer.Reset(stallAfter)
@@ -193,19 +203,19 @@ func (b *leavingBody) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (b *leavingBody) stall() {
+func (b *responseBody) stall() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if x := b.exchange; b.writing && b.release == nil {
-		b.release = x.hold.Charge(b.window + connectionCost/2)
-		x.hold.StallWithGrace(cutGrace, func() {
-			_ = x.control.SetWriteDeadline(time.Unix(1, 0))
+	if b.writing && b.release == nil {
+		b.release = b.x.account.charge(b.window + connectionCost/2)
+		b.x.account.stall(abortGrace, func() {
+			_ = b.x.control.SetWriteDeadline(longAgo)
 			go b.ReadCloser.Close()
 		})
 	}
 }
 
-func (b *leavingBody) resume() {
+func (b *responseBody) resume() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.writing {
@@ -213,13 +223,72 @@ func (b *leavingBody) resume() {
 		b.timer.Stop()
 	}
 	if b.release != nil {
-		b.exchange.hold.Resume()
+		b.x.account.resume()
 		b.release()
 		b.release = nil
 	}
 }
 
-func (b *leavingBody) Close() error {
+func (b *responseBody) Close() error {
 	b.resume()
 	return b.ReadCloser.Close()
+}
+
+// objectTiers are the reservations that an object in a response needs as it grows, since its size is not known until
+// it is whole. Each tier has a quota for each caller, so that responses that wait for the next cannot deadlock.
+var objectTiers = []struct {
+	above, cost int
+	quota       string
+}{
+	// Below this, a thousand watches that all get one event stay within the budget.
+	{above: 16 << 10, cost: 1 << 20, quota: "responses to "},
+	{above: 256 << 10, cost: largeReadCost, quota: "large responses to "},
+}
+
+// responseMemory is the view.Memory of one request.
+type responseMemory struct {
+	x *exchange
+	// tiers counts those of objectTiers that are reserved.
+	tiers    int
+	releases []func()
+}
+
+func (m *responseMemory) quota(tier int) quota {
+	return quota{objectTiers[tier].quota + m.x.Caller, 2 * largeReadCost}
+}
+
+func (m *responseMemory) Grow(size int) error {
+	for ; m.tiers < len(objectTiers) && size > objectTiers[m.tiers].above; m.tiers++ {
+		release := m.x.account.reserve(m.x.Request.Context(), int64(objectTiers[m.tiers].cost), m.quota(m.tiers))
+		if release == nil {
+			return errNoRoom
+		}
+		m.releases = append(m.releases, release)
+	}
+	return nil
+}
+
+// Hold swaps the reservations for what the object really takes.
+func (m *responseMemory) Hold(size int) {
+	reserved := m.releases
+	m.tiers, m.releases = 0, nil
+	if size > objectTiers[0].above {
+		release := m.x.account.charge(int64(size), m.quota(0))
+		// A slow object leaves the quota. From then on, the budget aborts its response if it runs short.
+		releaseSlow := make(chan func(), 1)
+		timer := time.AfterFunc(slowObjectAfter, func() {
+			release()
+			releaseSlow <- m.x.account.charge(int64(size))
+		})
+		m.releases = append(m.releases, func() {
+			if timer.Stop() {
+				release()
+			} else {
+				(<-releaseSlow)()
+			}
+		})
+	}
+	for _, release := range reserved {
+		release()
+	}
 }

@@ -17,8 +17,21 @@ type Options struct {
 	// Loaded, if set, is closed once Policy and OperatorImage give their first real answers. Until then the proxy
 	// is not ready, and writes wait.
 	Loaded <-chan struct{}
-	// Reporter hears of all that the proxy does.
+	// Reporter receives a Finding for everything that the proxy does.
 	Reporter Reporter
+}
+
+func (o *Options) setDefaults() {
+	if o.Policy == nil {
+		everyone := &Policy{}
+		o.Policy = func() *Policy { return everyone }
+	}
+	if o.OperatorImage == nil {
+		o.OperatorImage = func() string { return "" }
+	}
+	if o.Reporter == nil {
+		o.Reporter = discard{}
+	}
 }
 
 // ParsePolicy reads the content of a policy file. Its errors name the line and the cause.
@@ -33,13 +46,13 @@ type (
 	Route = policy.Route
 	// Mode is "enforce", "audit" or "pass".
 	Mode = policy.Mode
-	// Switch puts a caller in another mode.
+	// Switch overrides the mode for a caller.
 	Switch = policy.Switch
 	// Zero is "auto", "operator" or "autoscaler".
 	Zero = policy.Zero
 	// View is "auto", "live" or "asked".
 	View = policy.View
-	// Keep holds on to values that another field manager set.
+	// Keep preserves values that another field manager set.
 	Keep = policy.Keep
 	// WriteBack copies a kept count into the workload's owner.
 	WriteBack = policy.WriteBack
@@ -47,7 +60,7 @@ type (
 	HPAAnnotations = policy.HPAAnnotations
 )
 
-// Reporter has one method, Report(Finding). It is called concurrently and on the path of requests, so it must not block.
+// Reporter has one method, Report(Finding). It is called concurrently and during requests, so it must not block.
 type Reporter = finding.Reporter
 
 // Finding is one of the types below. Later releases may add more, so ignore those that you do not know.
@@ -57,7 +70,7 @@ type Finding = finding.Finding
 type (
 	// Answer describes the response to one request.
 	Answer = finding.Answer
-	// Decision says what became of an accepted write that an autoscaler or a rule had a say in.
+	// Decision says what became of an accepted write that an autoscaler or a rule applied to.
 	Decision = finding.Decision
 	// WroteBack says that a kept count was copied into the workload's owner.
 	WroteBack = finding.WroteBack
@@ -91,6 +104,6 @@ type (
 	ProblemKind = finding.ProblemKind
 )
 
-type silence struct{}
+type discard struct{}
 
-func (silence) Report(Finding) {}
+func (discard) Report(Finding) {}

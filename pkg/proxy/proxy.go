@@ -6,12 +6,13 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/gorilla/mux"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/serve/budget"
-	"replicaguard.io/replicaguard/internal/serve/writeback"
+	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/internal/view"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
@@ -19,18 +20,20 @@ import (
 // Proxy is the http.Handler. Serve it over TLS: client-go sends no token to a plain HTTP server.
 type Proxy struct {
 	http.Handler
-	options    Options
-	tracker    *ownership.Tracker
-	problems   *problems
-	writeBacks *writeback.Queue
-	deleted    *deletedCounts
-	zeros      *correctedZeros
-	view       *view.View
-	memory     *budget.Budget
-	names      callerCache
-	// idle holds the memory of each connection that waits for a request.
-	idle sync.Map
-	// own has the proxy's identity. callers has none, and neither have the transports.
+	options     Options
+	tracker     *ownership.Tracker
+	view        *view.View
+	problems    problems
+	writeBacks  writeBackQueue
+	budget      *budget
+	callerNames callerCache
+	// deletedCounts has the replicas that autoscaled workloads had when their callers deleted them.
+	deletedCounts *lru.Cache[workloadKey, deletedCount]
+	// correctedZeros has each corrected write of 0 that is still the last count that its caller stated.
+	correctedZeros *lru.Cache[workloadKey, *correctedZero]
+	// idleConns maps each connection that waits for a request to its *account.
+	idleConns sync.Map
+	// own has the proxy's credentials. callers has none, and neither have the transports.
 	own, callers      *kube.Client
 	upgrades, watches *kube.Transport
 	draining          context.Context
@@ -40,66 +43,43 @@ type Proxy struct {
 // New returns a proxy for the API server in config, and starts nothing.
 // The credentials in config are the proxy's own, and are never used for a caller's request.
 func New(config *rest.Config, options Options) (*Proxy, error) {
-	if options.Policy == nil {
-		everyone := &Policy{}
-		options.Policy = func() *Policy { return everyone }
-	}
-	if options.Reporter == nil {
-		options.Reporter = silence{}
-	}
-	if options.OperatorImage == nil {
-		options.OperatorImage = func() string { return "" }
-	}
-	if options.Loaded == nil {
-		loaded := make(chan struct{})
-		close(loaded)
-		options.Loaded = loaded
-	}
+	options.setDefaults()
 	p := &Proxy{
-		options: options, problems: newProblems(options.Reporter), writeBacks: writeback.NewQueue(), memory: budget.New(memoryBudget),
-		deleted: newDeletedCounts(), zeros: newCorrectedZeros(),
+		options:    options,
+		problems:   problems{reporter: options.Reporter, open: map[Resolved]*openProblem{}},
+		writeBacks: writeBackQueue{subjects: workqueue.NewTyped[string](), latest: map[string]*writeBack{}},
+		budget:     newBudget(memoryBudget),
 	}
+	// lru.New fails only for a size below 1.
+	p.deletedCounts, _ = lru.New[workloadKey, deletedCount](maxWorkloads)
+	p.correctedZeros, _ = lru.New[workloadKey, *correctedZero](maxWorkloads)
 	p.draining, p.drain = context.WithCancel(context.Background())
 	if err := p.connect(config); err != nil {
 		return nil, err
 	}
 	p.view = view.New(view.Options{
 		Client: p.callers, Tracker: p.tracker, Policy: options.Policy, Reporter: options.Reporter,
-		Ready: p.Ready, Locate: p.relocate,
+		Ready: p.Ready, Locate: p.locate,
 	})
-	watches := cuttable(p.view.Wrap(roundTripper(p.watch)), p.watches.Window())
-	others := cuttable(unflushed(p.view.Wrap(roundTripper(p.guard))), p.callers.Transport.Window())
-
-	// The server's own spelling of a path must reach it, so the router may not clean or redirect.
-	router := mux.NewRouter().SkipClean(true)
-	router.MatcherFunc(isWatch).Handler(p.endable(p.reverseProxy(watches, watchBuffers)))
-	router.MatcherFunc(isUpgrade).Handler(p.reverseProxy(p.upgrades, bulkBuffers))
-	router.NewRoute().Handler(p.reverseProxy(others, bulkBuffers))
-	p.Handler = withExchange(p.memory, router)
+	p.Handler = p.newHandler()
 	return p, nil
 }
 
-func (p *Proxy) connect(config *rest.Config) (err error) {
+func (p *Proxy) connect(config *rest.Config) error {
 	// A caller's Accept-Encoding and the server's answer to it pass as they are.
 	config = rest.CopyConfig(config)
 	config.DisableCompression = true
 	// client-go would add the config's token to a request that has none.
 	anonymous := rest.AnonymousClientConfig(config)
 	anonymous.UserAgent = ""
-	if p.own, err = kube.New(config); err != nil {
-		return err
-	}
-	if p.callers, err = kube.New(anonymous); err != nil {
-		return err
-	}
-	if p.upgrades, err = kube.NewTransport(anonymous, kube.Upgradable); err != nil {
-		return err
-	}
-	if p.watches, err = kube.NewTransport(anonymous, kube.Watching); err != nil {
-		return err
-	}
-	p.tracker, err = ownership.NewTracker(config, p.trackerOptions())
-	return err
+
+	var errs [5]error
+	p.own, errs[0] = kube.New(config)
+	p.callers, errs[1] = kube.New(anonymous)
+	p.upgrades, errs[2] = kube.NewTransport(anonymous, kube.Upgradable)
+	p.watches, errs[3] = kube.NewTransport(anonymous, kube.Watching)
+	p.tracker, errs[4] = ownership.NewTracker(config, p.trackerOptions())
+	return cmp.Or(errs[:]...)
 }
 
 // Run does the work in the background until ctx ends, and returns when its goroutines have.
@@ -107,8 +87,8 @@ func (p *Proxy) connect(config *rest.Config) (err error) {
 func (p *Proxy) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { p.tracker.Run(ctx) })
-	running.Go(func() { p.writeBacks.Run(ctx) })
-	running.Go(func() { p.problems.run(ctx, p.recheck) })
+	running.Go(func() { p.writeBacks.run(ctx, p.runWriteBack) })
+	running.Go(func() { wait.UntilWithContext(ctx, p.recheckNextProblem, recheckInterval) })
 	running.Go(func() { p.view.Run(ctx) })
 	running.Wait()
 	for _, transport := range []*kube.Transport{p.own.Transport, p.callers.Transport, p.upgrades, p.watches} {
@@ -125,3 +105,15 @@ func (p *Proxy) Shown() []Shown { return p.view.Shown() }
 // EndWatches ends every watch, now and from now on, in the way that makes clients resume it elsewhere.
 // Register it with http.Server.RegisterOnShutdown, since Shutdown would wait for them.
 func (p *Proxy) EndWatches() { p.drain() }
+
+// AutoscalerOf returns what owns the count of a workload, given by its group, kind, namespace and name.
+// It does no I/O, and its answer means nothing until the proxy is ready.
+func (p *Proxy) AutoscalerOf(workload Object) (Autoscaler, bool) {
+	a := p.tracker.AutoscalerOf(ownership.Target{
+		Group: workload.Group, Kind: workload.Kind, Namespace: workload.Namespace, Name: workload.Name,
+	})
+	if a == nil {
+		return Autoscaler{}, false
+	}
+	return rule.Describe(*a), true
+}

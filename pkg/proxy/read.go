@@ -1,78 +1,176 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
+	"time"
 
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// freshness says how old a read of the live object may be.
-type freshness int
-
 const (
-	latest freshness = iota
-	// cached lets the server answer without asking etcd.
-	cached
+	// maxBody is the API server's own limit.
+	maxBody = 3 << 20
+	// A body of up to smallBody counts towards no caller's quota. Leases are far smaller.
+	smallBody   = 64 << 10
+	bodyTimeout = 30 * time.Second
 )
-
-// firstFreshness tries the server's cache for the writes that nearly always end up pinned.
-func (w *write) firstFreshness() freshness {
-	if w.Enforced() && w.Body != nil && !w.Creates && !w.Body.CanStrip() {
-		return cached
-	}
-	return latest
-}
 
 var errNoRoom = errors.New("there is no room for a large object")
 
-// readAll gets what the rules need, with the caller's identity.
-func (p *Proxy) readAll(w *write, needs []rule.Read, from freshness) (rule.Reads, error) {
-	if last := exchangeOf(w.req).LastRead; last != nil && from == cached && rule.NeedsOnlyTheCount(&w.Write) {
-		if last.Version() == w.Body.Against(nil).Text("metadata", "resourceVersion") {
-			return rule.Reads{w.Live(): {Object: last}}, nil
+// readBody buffers and parses the body of a guarded write, within the memory budget.
+func (p *Proxy) readBody(w *write) error {
+	x, req := w.x, w.x.Request
+	contentType := req.Header.Get("Content-Type")
+	// A guarded write also reads the live object.
+	if req.ContentLength <= smallBody && x.account.tryReserve(sizeUpTo(req, smallBody)+kube.SmallResponse) == nil {
+		return tooManyRequests("too many writes are in flight")
+	}
+	body, whole, err := x.bufferBody(req, smallBody)
+	if err != nil {
+		return err
+	}
+
+	var extra int64
+	if !whole {
+		extra = sizeUpTo(req, maxBody)
+	} else if rewrite.NeedsConversion(contentType, body) {
+		extra = min(yamlWeight*int64(len(body)), maxBody)
+	}
+	if extra > 0 {
+		// The server must accept the token first, or anyone could use up a real caller's quota.
+		if _, mayRead, err := p.probe(req.Context(), w); err != nil || !mayRead {
+			w.Unread = rule.ErrMayNotRead
+			return err
+		}
+		if x.account.tryReserve(extra, largeBodies, quota{"bodies of " + w.Caller, largeBodies.limit / 2}) == nil {
+			return tooManyRequests("too many large writes are in flight")
 		}
 	}
+	if !whole {
+		body, whole, err = x.bufferBody(req, maxBody)
+		if err != nil {
+			return err
+		} else if !whole {
+			return tooLarge(fmt.Sprintf("limit is %d", maxBody))
+		}
+	}
+	w.Body, w.Unread = rewrite.Parse(req.Method, contentType, w.Resource, body)
+	return nil
+}
+
+// bufferBody reads a body if it has at most limit bytes, which the budget must cover.
+// Whether the body is whole or not, the request can still be sent.
+func (x *exchange) bufferBody(req *http.Request, limit int64) (body []byte, whole bool, err error) {
+	if req.ContentLength > limit || x.bodyErr != nil {
+		return nil, false, x.bodyErr
+	}
+	if req.Body == nil {
+		req.Body = http.NoBody
+	}
+	// A failed read keeps its deadline, or the HTTP server would go on to wait for the rest.
+	_ = x.control.SetReadDeadline(time.Now().Add(bodyTimeout))
+	read := bytes.NewBuffer(make([]byte, 0, max(req.ContentLength, 0)+bytes.MinRead))
+	if !x.account.wasAborted() {
+		_, err = read.ReadFrom(io.LimitReader(req.Body, limit+1))
+	}
+	switch {
+	case x.account.wasAborted():
+		_ = x.control.SetReadDeadline(longAgo)
+		x.bodyErr = errBodyAborted
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		x.bodyErr = unavailable("the request's body did not arrive whole within %s", bodyTimeout)
+	case err != nil:
+		x.bodyErr = unavailable("cannot read the request's body: %v", err)
+	}
+	if x.bodyErr != nil {
+		return nil, false, x.bodyErr
+	}
+	_ = x.control.SetReadDeadline(time.Time{})
+	if int64(read.Len()) > limit {
+		req.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(read, req.Body), req.Body}
+		return nil, false, nil
+	}
+	setBody(req, read.Bytes())
+	return read.Bytes(), true, nil
+}
+
+// setBody also sets GetBody, with which the transport repeats a request after a GOAWAY.
+func setBody(req *http.Request, body []byte) {
+	req.ContentLength, req.TransferEncoding = int64(len(body)), nil
+	req.GetBody = func() (io.ReadCloser, error) {
+		if len(body) == 0 {
+			return http.NoBody, nil
+		}
+		return io.NopCloser(bytes.NewReader(body)), nil
+	}
+	req.Body, _ = req.GetBody()
+}
+
+// mayReadFromCache is true for the writes that nearly always get a resourceVersion precondition.
+// If the read was stale, such a write conflicts and is planned again.
+func (w *write) mayReadFromCache() bool {
+	return w.Enforced() && w.Body != nil && !w.Creates && !w.Body.CanStrip()
+}
+
+// read gets the objects that the rules need, as the caller. If cached is set, the live object may come from
+// what the caller last read, or from the server's watch cache.
+func (p *Proxy) read(w *write, needs []rule.Read, cached bool) (rule.Reads, error) {
+	last := w.x.LastRead
+	if cached && last != nil && rule.SummarySuffices(&w.Write) && last.Version() == w.Body.Version() {
+		return rule.Reads{w.Live(): {Object: last}}, nil
+	}
+	ctx := w.x.Request.Context()
 	reads := make(rule.Reads, len(needs))
 	for _, need := range needs {
-		call := kube.Call{Path: w.URLPath(need), Admit: w.takeRoom}
-		if from == cached && need == w.Live() {
+		call := kube.Call{Path: w.URLPath(need), Admit: w.tryReserveLarge}
+		if cached && need == w.Live() {
 			call.Query = url.Values{"resourceVersion": {"0"}}
 		}
-		var body []byte
-		var contentType string
-		exists, mayRead, err := p.get(w.req.Context(), w, func(client *kube.Client) (err error) {
-			// The first response is dropped before the wait, since its buffers would count too.
-			if body, contentType, err = client.Read(w.req.Context(), call); errors.Is(err, errNoRoom) && w.awaitRoom() {
-				body, contentType, err = client.Read(w.req.Context(), call)
+		var object *rewrite.Object
+		_, mayRead, err := p.getAsCaller(ctx, w, func(client *kube.Client) (err error) {
+			object, err = fetch(ctx, client, w.Resource, call)
+			// The first response is dropped before the wait, since its buffers would take memory too.
+			if errors.Is(err, errNoRoom) && w.awaitLarge() {
+				object, err = fetch(ctx, client, w.Resource, call)
 			}
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		found := rule.Found{Forbidden: !mayRead}
-		if exists {
-			if found.Object, err = rewrite.ParseObject(contentType, w.Resource, body); err != nil {
-				return nil, unavailable("cannot read the live object: %v", err)
-			}
-		}
-		reads[need] = found
+		reads[need] = rule.Found{Object: object, Forbidden: !mayRead}
 	}
 	return reads, nil
 }
 
-// probe asks for the live object, and takes only the status of the answer.
+// fetch makes a call whose response is one object.
+func fetch(ctx context.Context, c *kube.Client, resource rewrite.Resource, call kube.Call) (*rewrite.Object, error) {
+	body, contentType, err := c.Read(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return rewrite.ParseObject(contentType, resource, body)
+}
+
+// probe asks for the live object, and looks only at the status code.
 func (p *Proxy) probe(ctx context.Context, w *write) (exists, mayRead bool, err error) {
 	// A create has no object yet, but the answer still shows whether the token is good.
 	path := w.URLPath(rule.Read{Name: cmp.Or(w.Name, "-"), Scale: w.Resource.Scale})
-	return p.get(ctx, w, func(client *kube.Client) error {
+	return p.getAsCaller(ctx, w, func(client *kube.Client) error {
 		_, _, err := client.Read(ctx, kube.Call{Path: path, Admit: func() error { return errNoRoom }})
 		if errors.Is(err, errNoRoom) {
 			return nil
@@ -81,16 +179,18 @@ func (p *Proxy) probe(ctx context.Context, w *write) (exists, mayRead bool, err 
 	})
 }
 
-// get runs a read as the caller, and sorts its outcome. A 401 comes back as the server's refusal.
+// getAsCaller runs a read and interprets its outcome. A 401 comes back as the server's refusal.
 // Any other failure is the proxy's own: a write that may undo a scale must never go on because a read failed.
-func (p *Proxy) get(ctx context.Context, w *write, read func(*kube.Client) error) (exists, mayRead bool, err error) {
-	// Of several API servers one may be starting, so /readyz is asked on the connection that refused.
-	// That is without impersonation, which may be the very thing that is refused.
-	witness := p.own
+func (p *Proxy) getAsCaller(
+	ctx context.Context, w *write, get func(*kube.Client) error,
+) (exists, mayRead bool, err error) {
+	// One of several API servers may be starting, so /readyz is asked on the connection that got the 403.
+	// That is without impersonation, which may be the very thing that is forbidden.
+	readyz := p.own
 	if token, ok := w.identity["Authorization"]; ok {
-		witness = p.callers.As(http.Header{"Authorization": token})
+		readyz = p.callers.As(http.Header{"Authorization": token})
 	}
-	err = witness.Confirm(ctx, func() error { return read(p.callers.As(w.identity)) }, http.StatusForbidden)
+	err = readyz.Confirm(ctx, func() error { return get(p.callers.As(w.identity)) }, http.StatusForbidden)
 	switch {
 	case err == nil:
 		return true, true, nil

@@ -13,29 +13,40 @@ import (
 
 const retryAfterSeconds = 1
 
-// ownError is an answer that the proxy makes itself. It is never a 4xx other than 413 and 429,
+var errBodyAborted = tooManyRequests("too many request bodies are on their way, and this one has taken longest")
+
+// statusError is an answer that the proxy makes itself. It is never a 4xx other than 413 and 429,
 // since some operators take those for a verdict on the object, and delete it.
-type ownError struct{ metav1.Status }
+type statusError struct{ metav1.Status }
 
-func (e *ownError) Error() string { return e.Message }
+func (e *statusError) Error() string { return e.Message }
 
-func unavailable(format string, args ...any) *ownError {
-	e := &ownError{apierrors.NewServiceUnavailable("replicaguard: " + fmt.Sprintf(format, args...)).ErrStatus}
+func unavailable(format string, args ...any) *statusError {
+	e := &statusError{apierrors.NewServiceUnavailable("replicaguard: " + fmt.Sprintf(format, args...)).ErrStatus}
 	e.Details = &metav1.StatusDetails{RetryAfterSeconds: retryAfterSeconds}
 	return e
 }
 
-func tooManyRequests(message string) *ownError {
-	return &ownError{apierrors.NewTooManyRequests("replicaguard: "+message, retryAfterSeconds).ErrStatus}
+func tooManyRequests(message string) *statusError {
+	return &statusError{apierrors.NewTooManyRequests("replicaguard: "+message, retryAfterSeconds).ErrStatus}
 }
 
-func tooLarge(message string) *ownError {
-	return &ownError{apierrors.NewRequestEntityTooLargeError(message).ErrStatus}
+func tooLarge(message string) *statusError {
+	return &statusError{apierrors.NewRequestEntityTooLargeError(message).ErrStatus}
 }
 
-func (p *Proxy) answerError(w http.ResponseWriter, req *http.Request, err error) {
+// explain gives a 429 to a request that the budget aborted, whatever error the transport made of that.
+func (x *exchange) explain(err error) error {
+	if x.account.wasAborted() {
+		return errBodyAborted
+	}
+	return err
+}
+
+// writeError answers with a Status.
+func (p *Proxy) writeError(w http.ResponseWriter, req *http.Request, err error) {
 	x := exchangeOf(req)
-	own, ok := errors.AsType[*ownError](err)
+	own, ok := errors.AsType[*statusError](err)
 	if !ok {
 		own = unavailable("no answer from the API server: %v", err)
 		// client-go repeats any request that gets Retry-After, and these two could then take effect twice.
@@ -44,8 +55,8 @@ func (p *Proxy) answerError(w http.ResponseWriter, req *http.Request, err error)
 			own.Message += "; the request may have taken effect"
 		}
 	}
-	if x.hold.WasCut() {
-		// The connection costs more than the request did.
+	if x.account.wasAborted() {
+		// An idle connection takes more memory than the request did.
 		w.Header().Set("Connection", "close")
 	}
 	status := own.Status

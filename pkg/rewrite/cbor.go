@@ -26,7 +26,9 @@ const (
 var errBadCBOR = errors.New("the body is not valid CBOR")
 
 // cborFraming only finds where items end, within the server's own limits.
-var cborFraming, _ = cbor.DecOptions{MaxNestedLevels: 10_000, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode()
+var cborFraming, _ = cbor.DecOptions{
+	MaxNestedLevels: 10_000, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
+}.DecMode()
 
 func parseCBOR(body []byte) (tree, error) {
 	if cborFraming.Wellformed(body) != nil {
@@ -43,7 +45,8 @@ type skipped struct{}
 func (*skipped) UnmarshalCBOR([]byte) error { return nil }
 
 func cutCBOR(data []byte) (item, rest []byte, err error) {
-	if rest, err = cborFraming.UnmarshalFirst(data, &skipped{}); err != nil {
+	rest, err = cborFraming.UnmarshalFirst(data, &skipped{})
+	if err != nil {
 		return nil, nil, errBadCBOR
 	}
 	return data[:len(data)-len(rest)], rest, nil
@@ -76,14 +79,15 @@ func (cborSyntax) split(value []byte) (container, error) {
 		reencodes = reencodes || reencodesText(head)
 		start += len(head)
 	}
-	if major := value[start] >> 5; reencodes && (major == cborMap || major == cborArray) {
+	major := value[start] >> 5
+	if reencodes && (major == cborMap || major == cborArray) {
 		return container{}, errors.New("a CBOR tag changes the meaning of the keys inside it")
 	}
 	level := container{open: value[:start]}
 	switch {
-	case value[start]>>5 == cborMap:
+	case major == cborMap:
 		level.shape = object
-	case value[start]>>5 == cborArray:
+	case major == cborArray:
 		level.shape = list
 	case value[start] == cborNull:
 		return container{shape: null}, nil
@@ -98,14 +102,17 @@ func (cborSyntax) split(value []byte) (container, error) {
 		var m member
 		var err error
 		if level.shape == object {
-			if m.head, rest, err = cutCBOR(rest); err != nil || direct.Unmarshal(m.head, &m.key) != nil {
+			m.head, rest, err = cutCBOR(rest)
+			if err != nil || direct.Unmarshal(m.head, &m.key) != nil {
 				return container{}, errBadCBOR
 			}
 		}
-		if m.value, rest, err = cutCBOR(rest); err != nil {
+		m.value, rest, err = cutCBOR(rest)
+		if err != nil {
 			return container{}, err
 		}
-		if level.members = append(level.members, m); len(level.members) > maxMembers {
+		level.members = append(level.members, m)
+		if len(level.members) > maxMembers {
 			return container{}, errTooWide
 		}
 	}
@@ -118,7 +125,8 @@ func (cborSyntax) join(level container) []byte {
 		major = cborArray << 5
 	}
 	var head []byte
-	switch n := len(level.members); {
+	n := len(level.members)
+	switch {
 	case level.tail != nil:
 		head = []byte{major | cborIndefinite}
 	case n < 24:
@@ -150,7 +158,8 @@ func (cborSyntax) newMember(key string, value json.RawMessage) (m member, err er
 	if err := utiljson.Unmarshal(value, &decoded); err != nil {
 		return m, err
 	}
-	if m.head, err = direct.Marshal(key); err != nil {
+	m.head, err = direct.Marshal(key)
+	if err != nil {
 		return m, err
 	}
 	m.key = key

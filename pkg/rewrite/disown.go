@@ -10,7 +10,7 @@ import (
 
 var managedFieldsPath = []string{"metadata", "managedFields"}
 
-// Disown returns the members that take the value at path out of managedFields, and with it each entry that has nothing else.
+// Disown returns the members that remove the value at path from managedFields, and each entry that has nothing else.
 func (o *Object) Disown(path []string) (members []Member) {
 	keys := make([]string, len(path))
 	for i, key := range path {
@@ -23,7 +23,8 @@ func (o *Object) Disown(path []string) (members []Member) {
 		}
 		entry := []step{{index: i, item: &fieldpath.PathElement{Index: &i}}}
 		if rest := setWithout(set, keys); rest != nil {
-			members = append(members, Member{Path: managedFieldsPath, Value: rest, inItem: append(entry, step{key: "fieldsV1"})})
+			entry = append(entry, step{key: "fieldsV1"})
+			members = append(members, Member{Path: managedFieldsPath, Value: rest, inItem: entry})
 		} else {
 			members, emptied = append(members, Member{Path: managedFieldsPath, inItem: entry}), emptied+1
 		}
@@ -59,7 +60,7 @@ func (o *Object) fieldSets() (sets [][]byte) {
 	return sets
 }
 
-// setWithout takes a field out of a set of fields. It returns nil if that leaves only ".", which stands for the set itself.
+// setWithout removes a field from a FieldsV1. It returns nil if that leaves only ".", which stands for the parent.
 func setWithout(set []byte, keys []string) []byte {
 	level := splitOrEmpty(set)
 	i := slices.IndexFunc(level.members, func(m member) bool { return m.key == keys[0] })
@@ -70,7 +71,8 @@ func setWithout(set []byte, keys []string) []byte {
 	if len(keys) > 1 {
 		rest = setWithout(level.members[i].value, keys[1:])
 	}
-	if level.members[i].value = rest; rest == nil {
+	level.members[i].value = rest
+	if rest == nil {
 		level.members = slices.Delete(level.members, i, i+1)
 	}
 	if !slices.ContainsFunc(level.members, func(m member) bool { return m.key != "." }) {

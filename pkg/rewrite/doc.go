@@ -5,4 +5,7 @@
 // as they came, so unknown fields, large integers, repeated keys and invalid values reach the
 // server as the caller sent them. YAML alone is first converted to JSON, by the function
 // that the server itself uses.
+//
+// Object.Disown splices managedFields in the same way, since it runs on every object that the view shows.
+// For a Deployment's entry that takes 20 allocations, and a round trip through fieldpath.Set takes 171.
 package rewrite

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 // document is an object in one of the API's encodings. Values go in and out as JSON.
@@ -29,7 +31,7 @@ const (
 	list
 )
 
-// container is one level of a document, cut into pieces that join to the same bytes.
+// container is one level of a document, split into pieces that join to the same bytes.
 type container struct {
 	shape      shape
 	open, tail []byte
@@ -103,8 +105,10 @@ func (t tree) find(raw []byte, path []string) (value []byte, repeated bool, err 
 		if level.members[i].key != path[0] {
 			continue
 		}
-		if occurs++; occurs == 1 || t.merges && value == nil {
-			if value, repeated, err = t.find(level.members[i].value, path[1:]); err != nil {
+		occurs++
+		if occurs == 1 || t.merges && value == nil {
+			value, repeated, err = t.find(level.members[i].value, path[1:])
+			if err != nil {
 				return nil, false, err
 			}
 		}
@@ -138,7 +142,7 @@ func (t tree) edit(raw []byte, c *change) ([]byte, error) {
 	}
 	for _, sub := range c.below {
 		i, exists := positions[sub]
-		if wantsItem := sub.item != nil; wantsItem && (level.shape != list || !exists) || !wantsItem && level.shape != object {
+		if sub.item != nil && (level.shape != list || !exists) || sub.item == nil && level.shape != object {
 			return nil, errNotObject
 		}
 		switch {
@@ -149,7 +153,8 @@ func (t tree) edit(raw []byte, c *change) ([]byte, error) {
 			level.members[i].value, err = t.edit(level.members[i].value, sub)
 		default:
 			var m member
-			if m, err = t.syntax.newMember(sub.key, sub.whole()); exists {
+			m, err = t.syntax.newMember(sub.key, sub.whole())
+			if exists {
 				level.members[i].value = m.value
 			} else {
 				level.members = append(level.members, m)
@@ -172,4 +177,91 @@ func (t tree) edit(raw []byte, c *change) ([]byte, error) {
 	members = append(members, level.members[next:]...)
 	level.members = slices.DeleteFunc(members, func(m member) bool { return m.value == nil })
 	return t.syntax.join(level), nil
+}
+
+// step leads from a value to one inside it: an object's member, or a list's item if item is set.
+type step struct {
+	key   string
+	index int                    // of the item in the list that the write would store
+	item  *fieldpath.PathElement // the item's merge key
+}
+
+// slot is the comparable part of a step.
+type slot struct {
+	key   string
+	index int
+}
+
+// change is a tree of edits, so that any number of them takes one pass over a body.
+// A node sets a value, removes one, or leads to further nodes.
+type change struct {
+	step
+	value  json.RawMessage
+	remove bool
+	// inserts are new items of the list here, sorted by position.
+	inserts []insertion
+	below   []*change
+	slots   map[slot]*change
+}
+
+// insertion puts an item before the one at an index of the list as the write has it.
+type insertion struct {
+	before int
+	value  json.RawMessage
+}
+
+// at returns the node at path, and makes it if need be.
+func (c *change) at(path ...step) *change {
+	for _, s := range path {
+		next := c.slots[slot{s.key, s.index}]
+		if next == nil {
+			if c.slots == nil {
+				c.slots = map[slot]*change{}
+			}
+			next = &change{step: s}
+			c.slots[slot{s.key, s.index}] = next
+			c.below = append(c.below, next)
+		}
+		c = next
+	}
+	return c
+}
+
+// atKeys is at for a path through objects alone.
+func (c *change) atKeys(keys ...string) *change {
+	for _, key := range keys {
+		c = c.at(step{key: key})
+	}
+	return c
+}
+
+func (c *change) clone() *change {
+	copied := &change{step: c.step, value: c.value, remove: c.remove, inserts: slices.Clone(c.inserts)}
+	for _, sub := range c.below {
+		*copied.at(sub.step) = *sub.clone()
+	}
+	return copied
+}
+
+func (c *change) member(key string) *change { return c.slots[slot{key: key}] }
+
+func (c *change) set(value json.RawMessage) {
+	c.value, c.inserts, c.below, c.slots = value, nil, nil, nil
+}
+
+// whole returns the value to write where nothing exists to be edited.
+func (c *change) whole() json.RawMessage {
+	if c.value != nil {
+		return c.value
+	}
+	if len(c.below) == 1 && c.below[0].item != nil {
+		return jsonList(c.below[0].whole())
+	}
+	var members []member
+	for _, sub := range c.below {
+		if !sub.remove {
+			members = append(members, jsonMember(sub.key, sub.whole()))
+		}
+	}
+	return jsonSyntax{}.join(container{shape: object, members: members})
 }

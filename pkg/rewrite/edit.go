@@ -12,14 +12,14 @@ type Edit struct {
 	write   *Write
 	live    *Object
 	changes change
-	// borrows says that the changes are right only for this version of the live object.
-	borrows bool
+	// needsPin says that the changes are right only for this version of the live object.
+	needsPin bool
 	// restates says that the changes cannot be spelled in a strategic patch that merges.
 	restates bool
 	doubtful bool
 }
 
-// Fork returns a copy that can be changed, and thrown away, without bearing on e.
+// Fork returns a copy that can be changed, and thrown away, without affecting e.
 func (e *Edit) Fork() *Edit {
 	fork := *e
 	fork.changes = *e.changes.clone()
@@ -27,7 +27,8 @@ func (e *Edit) Fork() *Edit {
 }
 
 // Pin says that the edit, or the lack of one, is right only for this version of the live object.
-func (e *Edit) Pin() { e.borrows = e.live != nil }
+// Finish then adds a resourceVersion precondition.
+func (e *Edit) Pin() { e.needsPin = e.live != nil }
 
 // Count tells what the write does to the count at path. The count is -1 unless a valid one is Stated.
 func (e *Edit) Count(path []string) (Effect, int64, error) {
@@ -40,7 +41,8 @@ func (e *Edit) Count(path []string) (Effect, int64, error) {
 	}
 	// Whether 3.0 will do depends on the verb and the kind, so only the server can say.
 	e.doubtful = true
-	if count, err := strconv.ParseFloat(string(found.value), 64); err == nil && count >= 0 && count <= math.MaxInt32 && count == math.Trunc(count) {
+	count, err := strconv.ParseFloat(string(found.value), 64)
+	if err == nil && count >= 0 && count <= math.MaxInt32 && count == math.Trunc(count) {
 		return Stated, int64(count), nil
 	}
 	return Stated, -1, nil
@@ -55,26 +57,37 @@ func (e *Edit) States(path []string) bool {
 // Text returns the string that the write leaves at path, or "" if there is none.
 func (e *Edit) Text(path ...string) string {
 	found, err := e.write.form.effect(e.live, path)
-	if err == nil && e.live != nil && (found.Effect == Untouched || found.Effect == Unstated) {
+	if err == nil && (found.Effect == Untouched || found.Effect == Unstated) {
 		return e.live.Text(path...)
 	}
 	return jsonText(found.value)
 }
 
-// Asked returns, as JSON, the object that the write would store, before the server's defaults. Of an apply it is what that states.
+// StatesIntent reports whether the caller built the write from its desired state, and not from an object that it read.
+// That goes for an apply, and for a PUT with no resourceVersion. Of a patch it cannot be known.
+func (e *Edit) StatesIntent() bool {
+	if e.write.kind != Put {
+		return e.write.kind == Apply
+	}
+	version := e.Text(versionPath...)
+	return version == "" || version == "0"
+}
+
+// Asked returns, as JSON, the object that the write would store, before the server's defaults.
+// Of an apply it returns what that states.
 func (e *Edit) Asked() (json.RawMessage, error) { return e.write.form.result(e.live) }
 
 // SetText makes the write store a string at path.
 func (e *Edit) SetText(text string, path ...string) {
-	e.changes.at(steps(path)...).set(jsonString(text))
+	e.changes.atKeys(path...).set(jsonString(text))
 	// How a patch must spell a new value depends on what it patches.
-	e.borrows = e.borrows || e.write.kind != Put && e.write.kind != Apply && e.live != nil
+	e.needsPin = e.needsPin || e.write.kind != Put && e.write.kind != Apply && e.live != nil
 }
 
 // EnsureText is SetText where the write would leave anything else at path. It reports whether that was so.
 func (e *Edit) EnsureText(text string, path ...string) bool {
 	// An apply that leaves out what it set before removes it.
-	if e.Text(path...) == text && (!e.write.Declares() || e.States(path)) {
+	if e.Text(path...) == text && (e.write.kind != Apply || e.States(path)) {
 		return false
 	}
 	e.SetText(text, path...)
@@ -88,16 +101,16 @@ func (e *Edit) Strip(path []string) bool {
 	if err != nil || found.strip == nil {
 		return false
 	}
-	e.changes.at(steps(found.strip)...).remove = true
+	e.changes.atKeys(found.strip...).remove = true
 	return true
 }
 
 // Preserve makes the write store count at path. If there is a live object, the count is taken to be read from it.
 func (e *Edit) Preserve(path []string, count int64) {
 	e.Pin()
-	value := json.RawMessage(strconv.FormatInt(count, 10))
+	value := Integer(path, count).Value
 	if found, err := e.write.form.effect(e.live, path); err != nil || string(found.value) != string(value) {
-		e.changes.at(steps(path)...).set(value)
+		e.changes.atKeys(path...).set(value)
 	}
 }
 
@@ -120,14 +133,15 @@ type Result struct {
 func (e *Edit) Finish() (result Result, err error) {
 	// Encoding a patch adds to the changes.
 	e = e.Fork()
-	if e.borrows {
-		if result.Pinned, err = e.unconditional(); err != nil {
+	if e.needsPin {
+		result.Pinned, err = e.unconditional()
+		if err != nil {
 			return Result{}, err
 		}
 		result.Conditional = result.Pinned || e.Text(versionPath...) == e.live.Version()
 	}
 	if result.Pinned {
-		e.changes.at(steps(versionPath)...).set(jsonString(e.live.Version()))
+		e.changes.atKeys(versionPath...).set(jsonString(e.live.Version()))
 	}
 	if len(e.changes.below) == 0 {
 		return result, nil

@@ -119,6 +119,15 @@ func matchItem(item any, key fieldpath.PathElement) (score int) {
 	return score
 }
 
+// FieldPath returns the path that leads through objects alone, by these keys.
+func FieldPath(keys []string) fieldpath.Path {
+	path := make(fieldpath.Path, len(keys))
+	for i := range keys {
+		path[i].FieldName = &keys[i]
+	}
+	return path
+}
+
 // Pointer writes a path as a JSON Pointer in which a merge key's value stands for its item.
 func Pointer(path fieldpath.Path) string {
 	var pointer strings.Builder

@@ -53,7 +53,8 @@ func (jsonSyntax) split(value []byte) (container, error) {
 		}
 		end, _ := skipValue(value, at)
 		m.head, m.value = value[from:at], value[at:end]
-		if level.members = append(level.members, m); len(level.members) > maxMembers {
+		level.members = append(level.members, m)
+		if len(level.members) > maxMembers {
 			return container{}, errTooWide
 		}
 		from = end
@@ -147,7 +148,8 @@ func skipValue(data []byte, at int) (end, deepest int) {
 		case '}', ']':
 			depth--
 		}
-		if at++; depth == 0 {
+		at++
+		if depth == 0 {
 			return at, deepest
 		}
 	}

@@ -21,7 +21,10 @@ const (
 // This version has no limit for one call. The API server sets the same global to the same value.
 func init() { jsonpatch.AccumulatedCopySizeLimit = maxCopyBytes }
 
-var unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")
+var (
+	escapePointer   = strings.NewReplacer("~", "~0", "/", "~1")
+	unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")
+)
 
 // jsonPatch is a list of operations (RFC 6902). The caller's stay as they are,
 // so that test and copy mean the same, and changes are appended.
@@ -33,37 +36,36 @@ type jsonPatch struct {
 }
 
 func parseJSONPatch(body []byte) (p jsonPatch, err error) {
-	if _, err = parseJSON(body); err != nil {
+	if _, err := parseJSON(body); err != nil {
 		return p, err
 	}
-	if p.list, err = (jsonSyntax{}).split(body); err != nil {
+	p.list, err = jsonSyntax{}.split(body)
+	if err != nil {
 		return p, err
 	}
 	if len(p.list.members) > maxOperations {
 		return p, errors.New("the patch has too many operations")
 	}
-	if p.operations, err = jsonpatch.DecodePatch(body); err != nil {
+	p.operations, err = jsonpatch.DecodePatch(body)
+	if err != nil {
 		return p, errors.New("the body is not a JSON patch")
 	}
-	deepest := 0
 	for _, operation := range p.operations {
 		to, _ := operation.Path()
 		from, _ := operation.From()
-		deepest = max(deepest, strings.Count(to, "/"), strings.Count(from, "/"))
-		if deepest > maxPatchDepth {
+		if max(strings.Count(to, "/"), strings.Count(from, "/")) > maxPatchDepth {
 			return p, errTooDeep
 		}
-		if operation.Kind() != "test" {
-			p.targets = append(p.targets, splitPointer(to))
-		} else {
+		switch operation.Kind() {
+		case "test":
 			p.sources = append(p.sources, splitPointer(to))
-		}
-		if operation.Kind() == "move" || operation.Kind() == "copy" {
+			continue
+		case "copy":
 			p.sources = append(p.sources, splitPointer(from))
+		case "move":
+			p.sources, p.targets = append(p.sources, splitPointer(from)), append(p.targets, splitPointer(from))
 		}
-		if operation.Kind() == "move" {
-			p.targets = append(p.targets, splitPointer(from))
-		}
+		p.targets = append(p.targets, splitPointer(to))
 	}
 	return p, checkPatchDepth(body)
 }
@@ -92,7 +94,8 @@ func (p jsonPatch) effect(live *Object, path []string) (effect, error) {
 	}
 	result, err := p.result(live)
 	if err != nil {
-		return effect{Effect: Unknown}, nil //nolint:nilerr // it may apply to the next version, so it still needs its pin
+		// It may apply to the next version, so it still needs its precondition.
+		return effect{Effect: Unknown}, nil //nolint:nilerr // see above
 	}
 	return effectIn(jsonTree(result), path)
 }
@@ -125,17 +128,15 @@ func appendOperations(operations []member, pointer string, c *change, result []b
 		if sub.item != nil && sub.index < len(level.members) {
 			to, existing = pointer+"/"+strconv.Itoa(sub.index), level.members[sub.index].value
 		}
-		if sub.remove {
-			if existing != nil {
-				operations = append(operations, operation(to, nil))
-			}
-			continue
-		}
-		if sub.value == nil && existing != nil && !isNull(existing) {
+		switch {
+		case sub.remove && existing == nil:
+		case sub.remove:
+			operations = append(operations, operation(to, nil))
+		case sub.value == nil && existing != nil && !isNull(existing):
 			operations = appendOperations(operations, to, sub, existing)
-			continue
+		default:
+			operations = append(operations, operation(to, sub.whole()))
 		}
-		operations = append(operations, operation(to, sub.whole()))
 	}
 	for _, insert := range slices.Backward(c.inserts) {
 		operations = append(operations, operation(pointer+"/"+strconv.Itoa(insert.before), insert.value))
@@ -152,16 +153,12 @@ func operation(pointer string, value json.RawMessage) member {
 	return member{value: jsonSyntax{}.join(container{members: members})}
 }
 
-// assuming returns the patch with operations in front that make true what it reads of the members, or nil if it reads none.
+// assuming puts an operation in front of the patch for each member that it reads. It returns nil if there is none.
 func (p jsonPatch) assuming(members []Member) []byte {
 	var front []member
 	for _, m := range members {
 		if m.inItem == nil && overlapsAny(p.sources, m.Path) {
-			var pointer strings.Builder
-			for _, key := range m.Path {
-				pointer.WriteString("/" + escapePointer.Replace(key))
-			}
-			front = append(front, operation(pointer.String(), m.Value))
+			front = append(front, operation(Pointer(FieldPath(m.Path)), m.Value))
 		}
 	}
 	if front == nil {

@@ -14,6 +14,18 @@ type mergePatch struct {
 	schema reflect.Type
 }
 
+// NewMergePatch returns a JSON merge patch that sets or removes these members.
+func NewMergePatch(members ...Member) []byte {
+	var c change
+	for _, m := range members {
+		if m.Value == nil {
+			m.Value = jsonNull
+		}
+		c.atKeys(m.Path...).set(m.Value)
+	}
+	return c.whole()
+}
+
 func parseMergePatch(body []byte) (p mergePatch, err error) {
 	p.tree, err = parseJSON(body)
 	return p, err
@@ -38,11 +50,11 @@ func (p mergePatch) effect(_ *Object, path []string) (effect, error) {
 		d := p.directivesIn(level, replaced)
 		replaced, repeated = replaced || d.replace, repeated || occurs > 1
 		switch {
-		case d.invalid, d.cuts(key) && value != nil && !isNull(value), d.remove && i == 0:
+		case d.invalid, d.drops(key) && value != nil && !isNull(value), d.remove && i == 0:
 			return effect{}, errPatchFails
 		case d.treatsAsList(level, key):
 			return effect{}, errors.New("the patch has a list directive for a value that is no list")
-		case d.remove, d.cuts(key), value == nil && replaced, isNull(value) && i < len(path)-1:
+		case d.remove, d.drops(key), value == nil && replaced, isNull(value) && i < len(path)-1:
 			return effect{Effect: Dropped}, nil
 		case value == nil:
 			return effect{Effect: Untouched}, nil
@@ -96,7 +108,7 @@ func (p mergePatch) translate(c *change, patch, live []byte, literal bool) error
 		}
 		value, _ := level.last(sub.key)
 		liveValue, _ := liveLevel.last(sub.key)
-		if !literal && (isNull(value) || d.cuts(sub.key) || p.directivesIn(splitOrEmpty(value), false).remove) {
+		if !literal && (isNull(value) || d.drops(sub.key) || p.directivesIn(splitOrEmpty(value), false).remove) {
 			sub.set(removingTheRest(sub, liveValue))
 		} else if value != nil {
 			if err := p.translate(sub, value, liveValue, literal); err != nil {
@@ -111,7 +123,7 @@ func (p mergePatch) translate(c *change, patch, live []byte, literal bool) error
 func removingTheRest(c *change, live []byte) json.RawMessage {
 	for _, m := range splitOrEmpty(live).members {
 		if sub := c.member(m.key); sub == nil {
-			c.at(step{key: m.key}).set(jsonNull)
+			c.atKeys(m.key).set(jsonNull)
 		} else if len(sub.below) > 0 {
 			sub.set(removingTheRest(sub, m.value))
 		}

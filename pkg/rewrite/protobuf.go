@@ -24,7 +24,8 @@ const (
 	rawField = 1
 )
 
-var errUnknownField = errors.New("this build does not know the field, so it cannot write it as protobuf; upgrade replicaguard, or have the operator send JSON")
+var errUnknownField = errors.New("this build does not know the field, so it cannot write it as protobuf; " +
+	"upgrade replicaguard, or have the operator send JSON")
 
 // protobufDocument is edited on the wire. The compiled-in type only supplies field numbers and
 // encodes the new values, since a decode through it would drop a newer cluster's fields.
@@ -45,7 +46,8 @@ func parseProtobuf(body []byte, schema reflect.Type) (d protobufDocument, err er
 	if !ok {
 		return d, errBadProtobuf
 	}
-	if d.envelope, err = splitMessage(data); err != nil {
+	d.envelope, err = splitMessage(data)
+	if err != nil {
 		return d, err
 	}
 	found := d.envelope.positions(envelopeObjectField)
@@ -64,19 +66,23 @@ func (d protobufDocument) lookup(path []string) (json.RawMessage, error) {
 		if !ok {
 			return nil, errUnknownField
 		}
-		// A text needs no detour through its type.
-		if text := m.lastBytes(f.number); len(path) == 1 && f.holds == reflect.TypeFor[string]() && len(text) > 0 && utf8.Valid(text) {
-			return jsonString(string(text)), nil
+		// A string can be read without decoding its message.
+		if len(path) == 1 && f.holds == reflect.TypeFor[string]() {
+			if text := m.lastBytes(f.number); len(text) > 0 && utf8.Valid(text) {
+				return jsonString(string(text)), nil
+			}
 		}
 		if !f.inline && (len(path) == 1 || f.holds.Kind() != reflect.Struct) {
 			m = m.only(f.number)
 			break
 		}
 		var err error
-		if m, err = m.merged(f.number); err != nil {
+		m, err = m.merged(f.number)
+		if err != nil {
 			return nil, err
 		}
-		if t = f.holds; !f.inline {
+		t = f.holds
+		if !f.inline {
 			path = path[1:]
 		}
 	}
@@ -119,7 +125,8 @@ func editMessage(m message, t reflect.Type, changes []*change) (message, error) 
 		case c.value == nil && f.holds.Kind() == reflect.Struct:
 			m, err = editEmbedded(m, f, c.below)
 		case c.value == nil && f.holds.Kind() == reflect.Slice:
-			if err = editItems(m, f, c.below); err == nil {
+			err = editItems(m, f, c.below)
+			if err == nil {
 				m, err = insertItems(m, t, f, c)
 			}
 		default:
@@ -132,18 +139,24 @@ func editMessage(m message, t reflect.Type, changes []*change) (message, error) 
 	return m, nil
 }
 
+// editEmbedded edits the last occurrence of a message field, or adds one.
 func editEmbedded(m message, f protobufField, changes []*change) (message, error) {
-	var inner message
-	var err error
+	var last record
 	if found := m.positions(f.number); len(found) > 0 {
-		if inner, err = m[found[len(found)-1]].message(); err != nil {
-			return nil, err
-		}
+		last = m[found[len(found)-1]]
+	} else {
+		last = embed(f.number, nil)
 	}
-	if inner, err = editMessage(inner, f.holds, changes); err != nil {
-		return nil, err
+	edited, err := editRecord(last, f.holds, changes)
+	return m.replace(f.number, edited), err
+}
+
+func editRecord(r record, t reflect.Type, changes []*change) (record, error) {
+	inner, err := r.message()
+	if err == nil {
+		inner, err = editMessage(inner, t, changes)
 	}
-	return m.replace(f.number, embed(f.number, inner)), nil
+	return embed(r.number, inner), err
 }
 
 func editItems(m message, f protobufField, changes []*change) error {
@@ -156,14 +169,11 @@ func editItems(m message, f protobufField, changes []*change) error {
 			m[found[c.index]].raw = nil
 			continue
 		}
-		item, err := m[found[c.index]].message()
+		item, err := editRecord(m[found[c.index]], f.holds.Elem(), c.below)
 		if err != nil {
 			return err
 		}
-		if item, err = editMessage(item, f.holds.Elem(), c.below); err != nil {
-			return err
-		}
-		m[found[c.index]] = embed(f.number, item)
+		m[found[c.index]] = item
 	}
 	return nil
 }
@@ -192,10 +202,11 @@ func insertItems(m message, t reflect.Type, f protobufField, c *change) (message
 
 // setField sets a whole field, or some entries of a map.
 func setField(m message, t reflect.Type, f protobufField, c *change) (message, error) {
-	// The view sets these two in every object that it shows, so they take no detour through their types.
+	// The view sets these two types in every object that it shows, so they are encoded directly, for speed.
 	if f.holds == reflect.TypeFor[int32]() {
 		if number, err := strconv.ParseInt(string(c.value), 10, 32); err == nil {
-			return m.replace(f.number, record{f.number, protowire.AppendVarint(protowire.AppendTag(nil, f.number, protowire.VarintType), uint64(number))}), nil
+			tag := protowire.AppendTag(nil, f.number, protowire.VarintType)
+			return m.replace(f.number, record{f.number, protowire.AppendVarint(tag, uint64(number))}), nil
 		}
 	} else if f.holds == reflect.TypeFor[metav1.FieldsV1]() && c.value != nil {
 		return m.replace(f.number, embed(f.number, message{embed(rawField, message{{raw: c.value}})})), nil
@@ -219,7 +230,8 @@ func setField(m message, t reflect.Type, f protobufField, c *change) (message, e
 
 func encodeMessage(t reflect.Type, value json.RawMessage) (message, error) {
 	typed := reflect.New(t).Interface().(generated)
-	if unknown, err := kjson.UnmarshalStrict(value, typed, kjson.DisallowUnknownFields); err != nil || len(unknown) > 0 {
+	unknown, err := kjson.UnmarshalStrict(value, typed, kjson.DisallowUnknownFields)
+	if err != nil || len(unknown) > 0 {
 		return nil, errUnknownField
 	}
 	data, err := typed.Marshal()

@@ -16,7 +16,7 @@ type record struct {
 	raw    []byte // with its tag
 }
 
-// message is a protobuf message, cut into records that join to the same bytes.
+// message is a protobuf message, split into records that join to the same bytes.
 type message []record
 
 func splitMessage(data []byte) (message, error) {
@@ -26,7 +26,8 @@ func splitMessage(data []byte) (message, error) {
 		if length < 0 {
 			return nil, errBadProtobuf
 		}
-		if m = append(m, record{number, data[:length]}); len(m) > maxMembers {
+		m = append(m, record{number, data[:length]})
+		if len(m) > maxMembers {
 			return nil, errTooWide
 		}
 		data = data[length:]
@@ -52,8 +53,7 @@ func (m message) positions(number protowire.Number) (found []int) {
 	return found
 }
 
-func (m message) only(number protowire.Number) message {
-	var found message
+func (m message) only(number protowire.Number) (found message) {
 	for _, r := range m {
 		if r.number == number {
 			found = append(found, r)
@@ -76,7 +76,10 @@ func (m message) merged(number protowire.Number) (message, error) {
 		}
 		if all == nil {
 			all = part
-		} else if all = append(all, part...); len(all) > maxMembers {
+		} else {
+			all = append(all, part...)
+		}
+		if len(all) > maxMembers {
 			return nil, errTooWide
 		}
 	}
@@ -111,7 +114,8 @@ func (r record) mapKey() string {
 // lastBytes returns the content of a field that holds text or bytes, or nil if it has none.
 func (m message) lastBytes(number protowire.Number) []byte {
 	for _, r := range slices.Backward(m) {
-		if _, wireType, tagLength := protowire.ConsumeTag(r.raw); r.number == number && wireType == protowire.BytesType {
+		_, wireType, tagLength := protowire.ConsumeTag(r.raw)
+		if r.number == number && wireType == protowire.BytesType {
 			content, _ := protowire.ConsumeBytes(r.raw[tagLength:])
 			return content
 		}
@@ -124,7 +128,8 @@ func embed(number protowire.Number, m message) record {
 	for _, r := range m {
 		size += len(r.raw)
 	}
-	raw := protowire.AppendTag(make([]byte, 0, protowire.SizeTag(number)+protowire.SizeBytes(size)), number, protowire.BytesType)
+	raw := make([]byte, 0, protowire.SizeTag(number)+protowire.SizeBytes(size))
+	raw = protowire.AppendTag(raw, number, protowire.BytesType)
 	raw = protowire.AppendVarint(raw, uint64(size))
 	for _, r := range m {
 		raw = append(raw, r.raw...)

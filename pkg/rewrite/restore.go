@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,13 @@ import (
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+)
+
+var (
+	errOpaque = errors.New("it is atomic or a list with no merge key, so its parts have no owners; " +
+		"keep it as a whole")
+	errSomeItems = errors.New("a strategic patch removes the whole list, and only some items are another manager's")
 )
 
 // Restore puts back each live value at paths that the write would drop, that is leave absent or empty.
@@ -18,29 +26,30 @@ import (
 // The opaque paths are of values that have one owner as a whole, so that nothing inside them can be
 // told apart. They are never restored, and it is an error if the write changes one.
 //
+// The live values at held stay even where the write states others. A held item goes back into a list that
+// the write fills, after the item that it follows now. An apply is stripped of held values and items,
+// so that its manager does not become an owner of them.
+//
 // It returns what it restored, as JSON Pointers, even with an error for what it could not.
-func (e *Edit) Restore(paths, opaque []fieldpath.Path) (restored []string, err error) {
-	return e.RestoreAndHold(paths, opaque, nil)
-}
-
-// RestoreAndHold is Restore, and also makes the write leave each live value at held as it is, whatever it states.
-// A held item goes back into a list that the write fills, after the item that it follows now. An apply is
-// stripped of held values and items, so that its manager gets no share in them.
-func (e *Edit) RestoreAndHold(paths, opaque, held []fieldpath.Path) (restored []string, err error) {
+func (e *Edit) Restore(paths, opaque, held []fieldpath.Path) (restored []string, err error) {
 	if len(paths)+len(opaque)+len(held) == 0 {
 		return nil, nil
 	}
 	r := restorer{Edit: e, indexes: map[*any]*itemIndex{}, dropped: map[*any]*droppedList{}}
-	if r.asked, r.stored, err = e.views(); err != nil {
+	result, err := e.Asked()
+	if err != nil {
 		return nil, err
+	}
+	if utiljson.Unmarshal(result, &r.asked) != nil || utiljson.Unmarshal(e.live.body, &r.stored) != nil {
+		return nil, errors.New("the object holds a number that is out of range")
 	}
 	for _, path := range opaque {
 		if r.changesOpaque(path) {
-			r.fail(path, errors.New("it is atomic or a list with no merge key, so its parts have no owners; keep it as a whole"))
+			r.fail(path, errOpaque)
 		}
 	}
 	for _, path := range held {
-		if last := path[len(path)-1]; last.FieldName != nil {
+		if path[len(path)-1].FieldName != nil {
 			r.holdValue(path)
 		} else {
 			r.holdItem(path)
@@ -63,17 +72,7 @@ func (e *Edit) RestoreAndHold(paths, opaque, held []fieldpath.Path) (restored []
 	return r.restored, errors.Join(r.failures...)
 }
 
-func (e *Edit) views() (asked, stored any, err error) {
-	result, err := e.write.form.result(e.live)
-	if err != nil {
-		return nil, nil, err
-	}
-	if utiljson.Unmarshal(result, &asked) != nil || utiljson.Unmarshal(e.live.body, &stored) != nil {
-		return nil, nil, errors.New("the object holds a number that is out of range")
-	}
-	return asked, stored, nil
-}
-
+// restorer compares the decoded result of the write with the decoded live object.
 type restorer struct {
 	*Edit
 	asked, stored any
@@ -191,8 +190,9 @@ func (r *restorer) restoreList(dropped *droppedList) {
 	for _, index := range slices.Compact(dropped.indexes) {
 		items = append(items, stored[index])
 	}
-	if r.restates = r.restates || len(dropped.held) > 0; r.write.kind == StrategicPatch && len(items) < len(stored) && !r.restates {
-		r.fail(dropped.path, errors.New("a strategic patch removes the whole list, and only some items are another manager's"))
+	r.restates = r.restates || len(dropped.held) > 0
+	if r.write.kind == StrategicPatch && len(items) < len(stored) && !r.restates {
+		r.fail(dropped.path, errSomeItems)
 		return
 	}
 	r.put(dropped.path, dropped.steps, items)
@@ -205,7 +205,7 @@ func (r *restorer) put(path fieldpath.Path, to []step, stored any) {
 		return
 	}
 	r.changes.at(to...).set(value)
-	r.borrows = true
+	r.needsPin = true
 	r.restored = append(r.restored, Pointer(path))
 }
 
@@ -232,4 +232,91 @@ func isEmpty(value any) bool {
 		return len(v) == 0
 	}
 	return value == nil || value == ""
+}
+
+func (r *restorer) holdValue(path fieldpath.Path) {
+	at, ok := r.follow(path)
+	if !ok || isMergeKey(path) {
+		return
+	}
+	differs := !reflect.DeepEqual(at.asked, at.stored) && (!isEmpty(at.asked) || !isEmpty(at.stored))
+	switch {
+	case r.write.kind == Apply && at.stated:
+		r.changes.at(at.steps...).remove = true
+		if differs {
+			r.restored = append(r.restored, Pointer(path))
+		}
+	case r.write.kind != Apply && differs:
+		r.put(path, at.steps, at.stored)
+	}
+	r.holdAgainstStringData(path, at.stored)
+}
+
+// holdAgainstStringData closes a Secret's second way to set an entry of its data.
+func (r *restorer) holdAgainstStringData(path fieldpath.Path, stored any) {
+	asked, _ := r.asked.(map[string]any)
+	stringData, _ := asked["stringData"].(map[string]any)
+	if len(path) != 2 || *path[0].FieldName != "data" || r.live.Text("kind") != "Secret" {
+		return
+	}
+	key, pointer := *path[1].FieldName, Pointer(path)
+	text, stated := stringData[key].(string)
+	if !stated {
+		return
+	}
+	r.changes.atKeys("stringData", key).remove = true
+	// A write that leaves the entry out of data may have been counted for that.
+	r.restored = slices.DeleteFunc(r.restored, func(restored string) bool { return restored == pointer })
+	if base64.StdEncoding.EncodeToString([]byte(text)) != stored {
+		r.restored = append(r.restored, pointer)
+	}
+}
+
+// isMergeKey reports whether a path leads to a field by which its list item is found.
+func isMergeKey(path fieldpath.Path) bool {
+	if len(path) < 2 || path[len(path)-2].Key == nil {
+		return false
+	}
+	name := *path[len(path)-1].FieldName
+	return slices.ContainsFunc(*path[len(path)-2].Key, func(field value.Field) bool { return field.Name == name })
+}
+
+func (r *restorer) holdItem(path fieldpath.Path) {
+	if at, stated := r.follow(path); !stated {
+		r.collectItem(path[:len(path)-1], path[len(path)-1], true)
+	} else if r.write.kind == Apply {
+		r.changes.at(at.steps...).remove = true
+	}
+}
+
+// insertItems keeps the live order, since a new order of variables or containers would start a rollout.
+func (r *restorer) insertItems(short *droppedList) {
+	asked, isList := short.asked.([]any)
+	if !isList {
+		return
+	}
+	stored := short.stored.([]any)
+	key := short.held[0][len(short.path)]
+	held := map[int]fieldpath.Path{}
+	for _, path := range short.held {
+		held[r.findItem(stored, path[len(short.path)])] = path
+	}
+	var inserts []insertion
+	before := 0
+	for i, item := range stored {
+		if held[i] == nil {
+			before = max(before, r.findItem(asked, keyLike(key, item))+1)
+			continue
+		}
+		if _, err := r.encodable(short.steps, []any{item}); err != nil {
+			r.fail(held[i], err)
+			continue
+		}
+		value, _ := json.Marshal(item) // it was just marshalled
+		inserts = append(inserts, insertion{before, value})
+		r.restored = append(r.restored, Pointer(held[i]))
+	}
+	if len(inserts) > 0 {
+		r.changes.at(short.steps...).inserts, r.needsPin, r.restates = inserts, true, true
+	}
 }

@@ -20,32 +20,37 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 )
 
-// schemas gives the field numbers of protobuf and the merge keys of strategic patches.
-var schemas = map[string]reflect.Type{
-	"apps/v1/daemonsets":   reflect.TypeFor[appsv1.DaemonSet](),
-	"apps/v1/deployments":  reflect.TypeFor[appsv1.Deployment](),
-	"apps/v1/replicasets":  reflect.TypeFor[appsv1.ReplicaSet](),
-	"apps/v1/statefulsets": reflect.TypeFor[appsv1.StatefulSet](),
-	"batch/v1/cronjobs":    reflect.TypeFor[batchv1.CronJob](),
-	"batch/v1/jobs":        reflect.TypeFor[batchv1.Job](),
+// schemas gives the field numbers of protobuf and the merge keys of strategic patches, by group version and resource.
+var schemas = map[string]map[string]reflect.Type{
+	"v1": {
+		"configmaps":             reflect.TypeFor[corev1.ConfigMap](),
+		"persistentvolumeclaims": reflect.TypeFor[corev1.PersistentVolumeClaim](),
+		"pods":                   reflect.TypeFor[corev1.Pod](),
+		"replicationcontrollers": reflect.TypeFor[corev1.ReplicationController](),
+		"secrets":                reflect.TypeFor[corev1.Secret](),
+		"serviceaccounts":        reflect.TypeFor[corev1.ServiceAccount](),
+		"services":               reflect.TypeFor[corev1.Service](),
+	},
+	"apps/v1": {
+		"daemonsets":   reflect.TypeFor[appsv1.DaemonSet](),
+		"deployments":  reflect.TypeFor[appsv1.Deployment](),
+		"replicasets":  reflect.TypeFor[appsv1.ReplicaSet](),
+		"statefulsets": reflect.TypeFor[appsv1.StatefulSet](),
+	},
+	"batch/v1": {"cronjobs": reflect.TypeFor[batchv1.CronJob](), "jobs": reflect.TypeFor[batchv1.Job]()},
 
-	"v1/configmaps":             reflect.TypeFor[corev1.ConfigMap](),
-	"v1/persistentvolumeclaims": reflect.TypeFor[corev1.PersistentVolumeClaim](),
-	"v1/pods":                   reflect.TypeFor[corev1.Pod](),
-	"v1/replicationcontrollers": reflect.TypeFor[corev1.ReplicationController](),
-	"v1/secrets":                reflect.TypeFor[corev1.Secret](),
-	"v1/serviceaccounts":        reflect.TypeFor[corev1.ServiceAccount](),
-	"v1/services":               reflect.TypeFor[corev1.Service](),
-
-	"autoscaling/v1/horizontalpodautoscalers":      reflect.TypeFor[autoscalingv1.HorizontalPodAutoscaler](),
-	"autoscaling/v2/horizontalpodautoscalers":      reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler](),
-	"autoscaling/v2beta2/horizontalpodautoscalers": reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler](),
-
-	"admissionregistration.k8s.io/v1/mutatingwebhookconfigurations":   reflect.TypeFor[admissionv1.MutatingWebhookConfiguration](),
-	"admissionregistration.k8s.io/v1/validatingwebhookconfigurations": reflect.TypeFor[admissionv1.ValidatingWebhookConfiguration](),
-	"apiextensions.k8s.io/v1/customresourcedefinitions":               reflect.TypeFor[apiextensionsv1.CustomResourceDefinition](),
-	"apiregistration.k8s.io/v1/apiservices":                           reflect.TypeFor[apiregistrationv1.APIService](),
-	"networking.k8s.io/v1/ingresses":                                  reflect.TypeFor[networkingv1.Ingress](),
+	"autoscaling/v1":      {"horizontalpodautoscalers": reflect.TypeFor[autoscalingv1.HorizontalPodAutoscaler]()},
+	"autoscaling/v2":      {"horizontalpodautoscalers": reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler]()},
+	"autoscaling/v2beta2": {"horizontalpodautoscalers": reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler]()},
+	"admissionregistration.k8s.io/v1": {
+		"mutatingwebhookconfigurations":   reflect.TypeFor[admissionv1.MutatingWebhookConfiguration](),
+		"validatingwebhookconfigurations": reflect.TypeFor[admissionv1.ValidatingWebhookConfiguration](),
+	},
+	"apiextensions.k8s.io/v1": {
+		"customresourcedefinitions": reflect.TypeFor[apiextensionsv1.CustomResourceDefinition](),
+	},
+	"apiregistration.k8s.io/v1": {"apiservices": reflect.TypeFor[apiregistrationv1.APIService]()},
+	"networking.k8s.io/v1":      {"ingresses": reflect.TypeFor[networkingv1.Ingress]()},
 }
 
 // Resource names what a body holds.
@@ -60,7 +65,7 @@ func (r Resource) schema() (t reflect.Type, known bool) {
 	if r.Scale {
 		return reflect.TypeFor[autoscalingv1.Scale](), true
 	}
-	if t, known = schemas[r.GroupVersion().String()+"/"+r.Resource]; known {
+	if t, ok := schemas[r.GroupVersion().String()][r.Resource]; ok {
 		return t, true
 	}
 	return reflect.TypeFor[metav1.PartialObjectMetadata](), false

@@ -41,14 +41,15 @@ func (p mergePatch) restated(live *Object, c *change) ([]byte, error) {
 		return nil, err
 	}
 	unstrip(c, live.body)
-	c.at(step{key: patchDirective}).set(jsonString("replace"))
+	c.atKeys(patchDirective).set(jsonString("replace"))
 	return jsonTree(result).apply(c)
 }
 
 // unstrip turns each value that is taken out of a patch into the live one, which is what that leaves.
 func unstrip(c *change, live []byte) {
 	for _, sub := range c.below {
-		if value, _ := splitOrEmpty(live).last(sub.key); sub.remove && value != nil {
+		value, _ := splitOrEmpty(live).last(sub.key)
+		if sub.remove && value != nil {
 			sub.remove = false
 			sub.set(value)
 		} else {
@@ -72,7 +73,8 @@ func (p mergePatch) directivesIn(level container, literal bool) (d directives) {
 	action, _ := level.last(patchDirective)
 	d = directives{active: true, replace: jsonText(action) == "replace", remove: jsonText(action) == "delete"}
 	d.invalid = action != nil && !d.replace && !d.remove
-	if retain, _ := level.last(retainDirective); action == nil && splitOrEmpty(retain).shape == list {
+	retain, _ := level.last(retainDirective)
+	if action == nil && splitOrEmpty(retain).shape == list {
 		d.retain = []string{}
 		for _, item := range splitOrEmpty(retain).members {
 			d.retain = append(d.retain, jsonText(item.value))
@@ -81,10 +83,10 @@ func (p mergePatch) directivesIn(level container, literal bool) (d directives) {
 	return d
 }
 
-// cuts reports whether $retainKeys removes the key.
-func (d directives) cuts(key string) bool { return d.retain != nil && !slices.Contains(d.retain, key) }
+// drops reports whether $retainKeys removes the key.
+func (d directives) drops(key string) bool { return d.retain != nil && !slices.Contains(d.retain, key) }
 
-// treatsAsList reports whether a list directive names the key. On a value that is no list, the server may store anything.
+// treatsAsList reports whether a list directive names the key. If that is no list, the server may store anything.
 func (d directives) treatsAsList(level container, key string) bool {
 	return d.active && !d.replace && slices.ContainsFunc(listDirectives, func(directive string) bool {
 		_, occurs := level.last(directive + key)
@@ -99,18 +101,18 @@ func (d directives) admit(c *change) {
 	}
 	retain := slices.Clone(d.retain)
 	for _, sub := range c.below {
-		if !sub.remove && d.cuts(sub.key) {
+		if !sub.remove && d.drops(sub.key) {
 			retain = append(retain, sub.key)
 		}
 		if splitOrEmpty(sub.value).shape == list {
 			for _, directive := range listDirectives {
-				c.at(step{key: directive + sub.key}).remove = true
+				c.atKeys(directive + sub.key).remove = true
 			}
 		}
 	}
 	if len(retain) > len(d.retain) {
 		keys, _ := json.Marshal(retain) // strings always marshal
-		c.at(step{key: retainDirective}).set(keys)
+		c.atKeys(retainDirective).set(keys)
 	}
 }
 

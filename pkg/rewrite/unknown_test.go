@@ -79,7 +79,7 @@ func TestRestoreInProtobufDropsNothingAndReportsWhatItCannotWrite(t *testing.T) 
 	}
 
 	edit := write.Against(live)
-	restored, err := edit.Restore([]fieldpath.Path{inApp("future"), inApp("workingDir")}, nil)
+	restored, err := edit.Restore([]fieldpath.Path{inApp("future"), inApp("workingDir")}, nil, nil)
 	assert.ErrorContains(t, err, "/spec/template/spec/containers/app/future: this build does not know the field")
 	assert.Equal(t, []string{"/spec/template/spec/containers/app/workingDir"}, restored)
 	result, err := edit.Finish()

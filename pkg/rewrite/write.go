@@ -3,6 +3,7 @@ package rewrite
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"mime"
 	"net/http"
 	"strings"
@@ -96,7 +97,8 @@ func Parse(method, contentType string, resource Resource, body []byte) (*Write, 
 func parseObject(contentType string, resource Resource, body []byte) (doc document, lossy bool, err error) {
 	mediaType := runtime.ContentTypeJSON
 	if contentType != "" {
-		if mediaType, _, err = mime.ParseMediaType(contentType); err != nil {
+		mediaType, _, err = mime.ParseMediaType(contentType)
+		if err != nil {
 			return nil, false, errMediaType
 		}
 	}
@@ -122,7 +124,8 @@ func parseObject(contentType string, resource Resource, body []byte) (doc docume
 func parsePatch(contentType string, resource Resource, body []byte) (w *Write, err error) {
 	w = &Write{}
 	// For patches the server cuts parameters off, and no more.
-	switch patchType, _, _ := strings.Cut(contentType, ";"); types.PatchType(patchType) {
+	patchType, _, _ := strings.Cut(contentType, ";")
+	switch types.PatchType(patchType) {
 	case types.MergePatchType:
 		w.kind = MergePatch
 		w.form, err = parseMergePatch(body)
@@ -132,12 +135,9 @@ func parsePatch(contentType string, resource Resource, body []byte) (w *Write, e
 	case types.JSONPatchType:
 		w.kind = JSONPatch
 		w.form, err = parseJSONPatch(body)
-	case types.ApplyYAMLPatchType:
+	case types.ApplyYAMLPatchType, types.ApplyCBORPatchType:
 		w.kind = Apply
-		w.form, w.lossy, err = parseYAMLApply(body)
-	case types.ApplyCBORPatchType:
-		w.kind = Apply
-		w.form, err = parseCBORApply(body)
+		w.form, w.lossy, err = parseApply(types.PatchType(patchType), body)
 	default:
 		err = errMediaType
 	}
@@ -159,13 +159,11 @@ func (w *Write) CanStrip() bool {
 // CanCreate reports whether the write says all that is to be stored if there is no object yet.
 func (w *Write) CanCreate() bool { return w.kind == Create || w.kind == Apply }
 
-// Declares reports whether the write is its manager's whole intent: the manager gives up what
-// the write leaves out, and conflicts with another that holds what it states.
-func (w *Write) Declares() bool { return w.kind == Apply }
+// Name returns the name that a Create, Put or Apply states.
+func (w *Write) Name() string { return w.Against(nil).Text("metadata", "name") }
 
-// Replaces reports whether the write takes the place of the stored object. For many resources
-// the server refuses such a write if it states no resourceVersion.
-func (w *Write) Replaces() bool { return w.kind == Put }
+// Version returns the resourceVersion that a Create, Put or Apply states.
+func (w *Write) Version() string { return w.Against(nil).Text(versionPath...) }
 
 // Reaches is false if the write cannot change the value at path, whatever the live object holds.
 func (w *Write) Reaches(path []string) bool { return w.form.reaches(path) }
@@ -176,8 +174,8 @@ func (w *Write) Reads(path []string) bool {
 	return is && overlapsAny(patch.sources, path)
 }
 
-// Assuming is for a caller that takes the live object to have these members, though it has not. It returns the write
-// that does to the live object what this one would do to that other, and its body. Where that is w itself, the body is nil.
+// Assuming adapts a write whose caller believes that the live object has these members, though it has not.
+// It returns the write that has the effect that the caller expects, and its body. If that is w, the body is nil.
 func (w *Write) Assuming(members []Member) (_ *Write, body []byte, err error) {
 	if patch, is := w.form.(jsonPatch); is {
 		body = patch.assuming(members)
@@ -192,3 +190,31 @@ func (w *Write) Assuming(members []Member) (_ *Write, body []byte, err error) {
 // Against starts an edit of the write. For a patch, and for Edit.Restore, live must have been read as JSON.
 // It may be nil for a Create, Put or Apply, which can then only be read, and given a text or a count.
 func (w *Write) Against(live *Object) *Edit { return &Edit{write: w, live: live, doubtful: w.lossy} }
+
+var errPatchFails = errors.New("the patch does not apply to the live object")
+
+// evaluate runs one of the patch libraries. They panic on some malformed patches, and their errors quote the body.
+func evaluate(apply func() ([]byte, error)) (result json.RawMessage, err error) {
+	defer func() {
+		if recover() != nil {
+			result, err = nil, errPatchFails
+		}
+	}()
+	result, err = apply()
+	if err != nil || !json.Valid(result) {
+		return nil, errPatchFails
+	}
+	return result, nil
+}
+
+// maxPatchDepth bounds the patch libraries, which parse a value once for each level above it.
+const maxPatchDepth = 200
+
+var errTooDeep = fmt.Errorf("%w: the patch nests deeper than %d levels", ErrTooComplex, maxPatchDepth)
+
+func checkPatchDepth(valid []byte) error {
+	if _, depth := skipValue(valid, skipSpace(valid, 0)); depth > maxPatchDepth {
+		return errTooDeep
+	}
+	return nil
+}

@@ -27,7 +27,10 @@ var errBadYAML = errors.New("the body is not valid YAML")
 // NeedsConversion reports whether Parse would take the body for YAML, which may use 64 times its size in memory.
 func NeedsConversion(contentType string, body []byte) bool {
 	contentType = strings.ToLower(contentType)
-	return strings.Contains(contentType, "yaml") && (!strings.HasPrefix(contentType, string(types.ApplyYAMLPatchType)) || !json.Valid(body))
+	if strings.HasPrefix(contentType, string(types.ApplyYAMLPatchType)) {
+		return !json.Valid(body)
+	}
+	return strings.Contains(contentType, "yaml")
 }
 
 // parseYAML converts as the server does. That loses a repeated key, for which strict validation
@@ -37,7 +40,8 @@ func parseYAML(body []byte) (converted tree, lossy bool, err error) {
 		return tree{}, false, err
 	}
 	data, err := yaml.YAMLToJSONStrict(body)
-	if lossy = err != nil; lossy {
+	if err != nil {
+		lossy = true
 		data, err = yaml.YAMLToJSON(body)
 	}
 	if err != nil {

@@ -1,4 +1,4 @@
-package reply
+package view
 
 import (
 	"bytes"
@@ -23,8 +23,8 @@ import (
 const asJSON, asProtobuf = runtime.ContentTypeJSON, runtime.ContentTypeProtobuf
 
 // dropSecret takes one annotation out of each object.
-var dropSecret = Editor{Memory: new(sizes), Wants: hasSecret, Edit: func(item Item) []byte {
-	object, err := rewrite.ParseObject(item.ContentType, rewrite.Resource{}, item.Data)
+var dropSecret = editor{memory: new(sizes), wants: hasSecret, edit: func(contentType string, data []byte, deleted bool) []byte {
+	object, err := rewrite.ParseObject(contentType, rewrite.Resource{}, data)
 	if err != nil {
 		return nil
 	}
@@ -34,22 +34,22 @@ var dropSecret = Editor{Memory: new(sizes), Wants: hasSecret, Edit: func(item It
 
 func hasSecret(encoded []byte) bool { return bytes.Contains(encoded, []byte("secret")) }
 
-func through(e Editor, body io.Reader, contentType string, shape Shape) ([]byte, error) {
-	return io.ReadAll(e.Stream(body, contentType, shape))
+func through(e editor, body io.Reader, contentType string, shape framing) ([]byte, error) {
+	return io.ReadAll(e.stream(body, contentType, shape))
 }
 
 // deletion returns a watch's event for a ConfigMap with this much data.
-func deletion(t require.TestingT, size int, contentType string, shape Shape) []byte {
+func deletion(t require.TestingT, size int, contentType string, shape framing) []byte {
 	object := &corev1.ConfigMap{Data: map[string]string{"object": strings.Repeat("x", size)}}
 	event := metav1.WatchEvent{Type: "DELETED", Object: runtime.RawExtension{Raw: encode(t, contentType, object)}}
 	if contentType == asJSON {
 		line, err := json.Marshal(event)
 		require.NoError(t, err)
-		return map[Shape][]byte{Watch: append(line, '\n'), WebSocket: frame(textMessage, line)}[shape]
+		return map[framing][]byte{watchFraming: append(line, '\n'), webSocketFraming: frame(textMessage, line)}[shape]
 	}
 	encoded, err := event.Marshal()
 	require.NoError(t, err)
-	return map[Shape][]byte{Watch: withLength(encoded), WebSocket: frame(binaryMessage, encoded)}[shape]
+	return map[framing][]byte{watchFraming: withLength(encoded), webSocketFraming: frame(binaryMessage, encoded)}[shape]
 }
 
 func encode(t require.TestingT, contentType string, object runtime.Object) []byte {
@@ -75,7 +75,7 @@ func TestAListIsEditedItemByItem(t *testing.T) {
 		contentType := rapid.SampledFrom([]string{asJSON, asProtobuf}).Draw(t, "encoding")
 		body := encode(t, contentType, list)
 
-		edited, err := through(dropSecret, iotest.HalfReader(bytes.NewReader(body)), contentType, List)
+		edited, err := through(dropSecret, iotest.HalfReader(bytes.NewReader(body)), contentType, listFraming)
 
 		require.NoError(t, err)
 		var got corev1.ConfigMapList
@@ -87,7 +87,7 @@ func TestAListIsEditedItemByItem(t *testing.T) {
 		require.Equal(t, list.ListMeta, got.ListMeta)
 		require.Equal(t, list.Items, got.Items)
 
-		_, err = through(dropSecret, bytes.NewReader(body[:len(body)/2]), contentType, List)
+		_, err = through(dropSecret, bytes.NewReader(body[:len(body)/2]), contentType, listFraming)
 		require.True(t, err != nil || len(list.Items) == 0, "a list that was cut must not look whole")
 	})
 }
@@ -95,14 +95,14 @@ func TestAListIsEditedItemByItem(t *testing.T) {
 // A watch must pass each event on before the next has come.
 func TestAnEventDoesNotWaitForTheNext(t *testing.T) {
 	change := func(data []byte) []byte { return bytes.Replace(data, []byte("xxx"), []byte("yyy"), 1) }
-	everything := Editor{Memory: new(sizes), Wants: func([]byte) bool { return true }, Edit: func(item Item) []byte {
-		assert.True(t, item.Deleted)
-		return change(item.Data)
+	everything := editor{memory: new(sizes), wants: func([]byte) bool { return true }, edit: func(contentType string, data []byte, deleted bool) []byte {
+		assert.True(t, deleted)
+		return change(data)
 	}}
 	for _, contentType := range []string{asJSON, asProtobuf} {
-		for _, shape := range []Shape{Watch, WebSocket} {
+		for _, shape := range []framing{watchFraming, webSocketFraming} {
 			event := deletion(t, 70_000, contentType, shape)
-			edited := everything.Stream(io.MultiReader(bytes.NewReader(event), iotest.ErrReader(assert.AnError)), contentType, shape)
+			edited := everything.stream(io.MultiReader(bytes.NewReader(event), iotest.ErrReader(assert.AnError)), contentType, shape)
 			got := make([]byte, len(event))
 			_, err := io.ReadFull(edited, got)
 			require.NoError(t, err)
@@ -123,8 +123,8 @@ func (s *sizes) Hold(size int) { s.held = size }
 
 func TestAnObjectIsHeldUntilItHasBeenSent(t *testing.T) {
 	var memory sizes
-	event := deletion(t, 70_000, asJSON, Watch)
-	edited := Editor{Wants: hasSecret, Memory: &memory}.Stream(bytes.NewReader(event), asJSON, Watch)
+	event := deletion(t, 70_000, asJSON, watchFraming)
+	edited := editor{wants: hasSecret, memory: &memory}.stream(bytes.NewReader(event), asJSON, watchFraming)
 	_, err := edited.Read(make([]byte, 1))
 	require.NoError(t, err)
 	assert.Equal(t, sizes{grown: len(event), held: len(event)}, memory)
@@ -132,13 +132,13 @@ func TestAnObjectIsHeldUntilItHasBeenSent(t *testing.T) {
 	require.NoError(t, err)
 	assert.Zero(t, memory.held)
 
-	object, err := ReadObject(iotest.HalfReader(bytes.NewReader(event)), &memory)
+	object, err := readAll(iotest.HalfReader(bytes.NewReader(event)), &memory)
 	require.NoError(t, err)
 	assert.Equal(t, event, object)
 	assert.GreaterOrEqual(t, memory.grown, len(event))
 	assert.Len(t, event, memory.held)
 
-	_, err = through(dropSecret, strings.NewReader("\xff\xff\xff\xff"), asProtobuf, Watch)
+	_, err = through(dropSecret, strings.NewReader("\xff\xff\xff\xff"), asProtobuf, watchFraming)
 	assert.ErrorIs(t, err, errTooLarge)
 }
 
@@ -148,7 +148,7 @@ func TestAccept(t *testing.T) {
 		asProtobuf + ", */*":                       asProtobuf + ",*/*",
 		"application/yaml":                         "application/yaml",
 	} {
-		assert.Equal(t, want, Accept(header))
+		assert.Equal(t, want, narrowAccept(header))
 	}
 }
 
@@ -156,16 +156,16 @@ func TestAccept(t *testing.T) {
 func FuzzStream(f *testing.F) {
 	list := &corev1.ConfigMapList{Items: []corev1.ConfigMap{{Data: map[string]string{"a": `"}`}}}}
 	for _, contentType := range []string{asJSON, asProtobuf} {
-		f.Add(encode(f, contentType, list), contentType == asJSON, uint8(List))
-		f.Add(deletion(f, 1, contentType, Watch), contentType == asJSON, uint8(Watch))
+		f.Add(encode(f, contentType, list), contentType == asJSON, uint8(listFraming))
+		f.Add(deletion(f, 1, contentType, watchFraming), contentType == asJSON, uint8(watchFraming))
 	}
 	f.Fuzz(func(t *testing.T, body []byte, isJSON bool, shape uint8) {
 		contentType := map[bool]string{true: asJSON, false: asProtobuf}[isJSON]
-		got, err := through(dropSecret, bytes.NewReader(body), contentType, Shape(shape%2))
+		got, err := through(dropSecret, bytes.NewReader(body), contentType, framing(shape%2))
 		if !hasSecret(body) {
 			require.True(t, bytes.HasPrefix(body, got))
-			require.True(t, err != nil || len(got) == len(body) || Shape(shape%2) == Watch)
+			require.True(t, err != nil || len(got) == len(body) || framing(shape%2) == watchFraming)
 		}
-		_, _ = through(dropSecret, bytes.NewReader(body), contentType, WebSocket)
+		_, _ = through(dropSecret, bytes.NewReader(body), contentType, webSocketFraming)
 	})
 }

@@ -1,4 +1,4 @@
-package reply
+package view
 
 import (
 	"bytes"
@@ -11,52 +11,51 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// jsonEvents relies on the server's line break after each event.
-func (e Editor) jsonEvents(in *source) cutter {
+// nextJSONEvent relies on the server's line break after each event.
+func (s *stream) nextJSONEvent() (line []byte, err error) {
 	toLineEnd := func(buffered []byte) int { return cmp.Or(bytes.IndexByte(buffered, '\n')+1, len(buffered)) }
-	return func() (line []byte, err error) {
-		for !bytes.HasSuffix(line, []byte("\n")) {
-			if line, err = in.appendSome(line, toLineEnd); err != nil {
-				// Half an event is of no use to anyone, and would not be edited.
-				return nil, err
-			}
+	for !bytes.HasSuffix(line, []byte("\n")) {
+		line, err = s.appendSome(line, toLineEnd)
+		if err != nil {
+			// Half an event is of no use to anyone, and would not be edited.
+			return nil, err
 		}
-		return e.jsonEvent(line), nil
 	}
+	return s.jsonEvent(line), nil
 }
 
 // jsonEvent relies on the server's form of an event, which is its type and then its object.
-func (e Editor) jsonEvent(line []byte) []byte {
+func (e editor) jsonEvent(line []byte) []byte {
 	const objectKey = `"object":`
 	start, end := bytes.Index(line, []byte(objectKey))+len(objectKey), bytes.LastIndexByte(line, '}')
-	if start < len(objectKey) || end < start || !e.Wants(line) {
+	if start < len(objectKey) || end < start || !e.wants(line) {
 		return line
 	}
 	deleted := bytes.Contains(line[:start], []byte(watch.Deleted))
-	edited := e.Edit(Item{ContentType: runtime.ContentTypeJSON, Data: line[start:end], Deleted: deleted})
+	edited := e.edit(runtime.ContentTypeJSON, line[start:end], deleted)
 	if edited == nil {
 		return line
 	}
 	return slices.Concat(line[:start], edited, line[end:])
 }
 
-// jsonItems cuts a list before and after each object in its items.
-func (e Editor) jsonItems(in *source) cutter {
-	var s listScanner
+// jsonItems splits a list before and after each object in its items.
+func (s *stream) jsonItems() func() ([]byte, error) {
+	var list listScanner
 	return func() (piece []byte, err error) {
-		inItem := s.item
-		for s.item == inItem && (inItem || len(piece) == 0) {
-			if piece, err = in.appendSome(piece, s.scan); errors.Is(err, io.EOF) && s.depth > 0 {
+		inItem := list.item
+		for list.item == inItem && (inItem || len(piece) == 0) {
+			piece, err = s.appendSome(piece, list.scan)
+			if errors.Is(err, io.EOF) && list.depth > 0 {
 				return nil, io.ErrUnexpectedEOF
 			} else if err != nil {
 				return piece, err
 			}
 		}
-		if !inItem || !e.Wants(piece) {
-			return piece, nil
-		}
-		if edited := e.Edit(Item{ContentType: runtime.ContentTypeJSON, Data: piece}); edited != nil {
-			return edited, nil
+		if inItem && s.wants(piece) {
+			if edited := s.edit(runtime.ContentTypeJSON, piece, false); edited != nil {
+				return edited, nil
+			}
 		}
 		return piece, nil
 	}
@@ -83,7 +82,8 @@ func (s *listScanner) scan(data []byte) int {
 				s.key = append(s.key, c)
 			}
 		case c == '"':
-			if s.inString = true; s.depth == 1 {
+			s.inString = true
+			if s.depth == 1 {
 				s.key = s.key[:0]
 			}
 		case c == '{' && s.depth == 2 && !s.item && bytes.Equal(s.key, []byte(`items"`)):
@@ -92,7 +92,8 @@ func (s *listScanner) scan(data []byte) int {
 		case c == '{' || c == '[':
 			s.depth++
 		case c == '}' || c == ']':
-			if s.depth--; s.item && s.depth == 2 {
+			s.depth--
+			if s.item && s.depth == 2 {
 				s.item = false
 				return i + 1
 			}

@@ -1,6 +1,7 @@
-package reply
+package view
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -24,31 +25,29 @@ const (
 
 var errBadProtobuf = errors.New("the response is not valid protobuf")
 
-func (e Editor) protobufEvents(in *source) cutter {
-	return func() ([]byte, error) {
-		var size uint32
-		if err := binary.Read(in, binary.BigEndian, &size); err != nil {
-			return nil, err
-		}
-		event, err := in.take(uint64(size))
-		if err != nil {
-			return nil, err
-		}
-		return withLength(e.protobufEvent(event)), nil
+func (s *stream) nextProtobufEvent() ([]byte, error) {
+	var size uint32
+	if err := binary.Read(s.in, binary.BigEndian, &size); err != nil {
+		return nil, err
 	}
+	event, err := s.take(uint64(size))
+	if err != nil {
+		return nil, err
+	}
+	return withLength(s.protobufEvent(event)), nil
 }
 
 func withLength(event []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(event)), uint32(len(event))), event...)
 }
 
-func (e Editor) protobufEvent(frame []byte) []byte {
+func (e editor) protobufEvent(frame []byte) []byte {
 	var event metav1.WatchEvent
-	if !e.Wants(frame) || event.Unmarshal(frame) != nil {
+	if !e.wants(frame) || event.Unmarshal(frame) != nil {
 		return frame
 	}
 	deleted := event.Type == string(watch.Deleted)
-	event.Object.Raw = e.Edit(Item{ContentType: runtime.ContentTypeProtobuf, Data: event.Object.Raw, Deleted: deleted})
+	event.Object.Raw = e.edit(runtime.ContentTypeProtobuf, event.Object.Raw, deleted)
 	if event.Object.Raw == nil {
 		return frame
 	}
@@ -58,16 +57,16 @@ func (e Editor) protobufEvent(frame []byte) []byte {
 	return frame
 }
 
-// protobufItems cuts a list into its fields. Its whole length comes first, before any item is known.
-// So it must stay as it is, and what an edit takes from an item is made up for by a filler.
-func (e Editor) protobufItems(in *source) cutter {
+// protobufItems splits a list into its fields. The list's length is sent before any item is known, so it cannot
+// change: an item that an edit has shortened is padded with filler fields.
+func (s *stream) protobufItems() func() ([]byte, error) {
 	started, leftOfList := false, 0
 	return func() ([]byte, error) {
 		if !started {
 			started = true
-			return in.take(uint64(len(protobufPrefix)))
+			return s.take(uint64(len(protobufPrefix)))
 		}
-		head, number, size, err := readFieldHead(in)
+		head, number, size, err := readFieldHead(s.in)
 		if errors.Is(err, io.EOF) && leftOfList > 0 {
 			return nil, io.ErrUnexpectedEOF
 		} else if err != nil {
@@ -77,41 +76,43 @@ func (e Editor) protobufItems(in *source) cutter {
 			leftOfList = int(size)
 			return head, nil
 		}
-		value, err := in.take(size)
+		value, err := s.take(size)
 		if err != nil {
 			return nil, err
 		}
 		field := slices.Concat(head, value)
 		inList := leftOfList > 0
-		if leftOfList = max(leftOfList-len(field), 0); inList && number == contentField && e.Wants(value) {
-			return e.protobufItem(field), nil
+		leftOfList = max(leftOfList-len(field), 0)
+		if inList && number == contentField && s.wants(value) {
+			return s.protobufItem(field), nil
 		}
 		return field, nil
 	}
 }
 
 // protobufItem makes use of an item's field having the same number as the object's in an envelope.
-func (e Editor) protobufItem(field []byte) []byte {
-	edited := e.Edit(Item{ContentType: runtime.ContentTypeProtobuf, Data: slices.Concat(protobufPrefix, field)})
+func (e editor) protobufItem(field []byte) []byte {
+	edited := e.edit(runtime.ContentTypeProtobuf, slices.Concat(protobufPrefix, field), false)
 	edited = bytes.TrimPrefix(edited, protobufPrefix)
 	gap := len(field) - len(edited)
 	if edited == nil || gap < 3 {
 		return field
 	}
-	// Fillers of up to 130 bytes, so that each length fits one byte, and none is left with less than its 3 of overhead.
+	// A filler takes 3 to 130 bytes: 2 for its tag, 1 for its length, and its content.
 	for gap > 0 {
 		size := gap
 		if gap > 130 {
 			size = 100
 		}
-		edited = protowire.AppendBytes(protowire.AppendTag(edited, fillerField, protowire.BytesType), make([]byte, size-3))
+		edited = protowire.AppendTag(edited, fillerField, protowire.BytesType)
+		edited = protowire.AppendBytes(edited, make([]byte, size-3))
 		gap -= size
 	}
 	return edited
 }
 
 // readFieldHead reads a field's tag, and its length or its whole value. size is what remains of it.
-func readFieldHead(in *source) (head []byte, number protowire.Number, size uint64, err error) {
+func readFieldHead(in *bufio.Reader) (head []byte, number protowire.Number, size uint64, err error) {
 	peeked, err := in.Peek(2 * binary.MaxVarintLen64)
 	if len(peeked) == 0 {
 		return nil, 0, 0, err
