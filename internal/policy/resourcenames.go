@@ -93,5 +93,6 @@ func ownerWarning(written schema.GroupKind) Warning {
 	if correct == written {
 		return Warning{}
 	}
-	return misspelled(written.String(), "an owner goes by its kind and its API group, with no version", correct.String())
+	const reason = "an owner goes by its kind and its API group, with no version"
+	return misspelled(written.String(), reason, correct.String())
 }
