@@ -65,10 +65,14 @@ The exit status is 0 if no check failed, 2 if one did, and 1 if one could not be
 	}
 	flags, plan := cmd.Flags(), &f.options.Plan
 	flags.StringVar(&plan.PolicyFile, "policy", "", "the policy `file`")
-	flags.StringSliceVar(&plan.ServiceAccounts, "service-account", nil, "an operator's account, as `NAMESPACE/NAME`; may be repeated")
-	flags.StringVar(&plan.Account, "guard-account", "", "the account that the guard runs as, as `NAMESPACE/NAME` (default: you)")
-	flags.StringSliceVar(&plan.WatchNamespaces, "watch-namespace", nil, "the `namespaces` that the guard is limited to (default: none)")
-	flags.StringVar((*string)(&plan.View), "view", "", "the `view` of routes that state none: auto, live or asked (default auto)")
+	flags.StringSliceVar(&plan.ServiceAccounts, "service-account", nil,
+		"an operator's account, as `NAMESPACE/NAME`; may be repeated")
+	flags.StringVar(&plan.Account, "guard-account", "",
+		"the account that the guard runs as, as `NAMESPACE/NAME` (default: you)")
+	flags.StringSliceVar(&plan.WatchNamespaces, "watch-namespace", nil,
+		"the `namespaces` that the guard is limited to (default: none)")
+	flags.StringVar((*string)(&plan.View), "view", "",
+		"the `view` of routes that state none: auto, live or asked (default auto)")
 	completeWith(cmd, "view", string(policy.ViewAuto), string(policy.ViewLive), string(policy.ViewAsked))
 	flags.StringVar(&f.options.Gateway, "gateway", "", "also check the certificate served at this `host:port`")
 	flags.StringVar(&f.gatewayCA, "gateway-ca-file", "", "a PEM `file` with the CA that the clients of --gateway trust")
@@ -80,7 +84,8 @@ The exit status is 0 if no check failed, 2 if one did, and 1 if one could not be
 // prepare returns a nil client where there is something to check without a cluster, and none to ask.
 func (f *checkFlags) prepare() (client *kube.Client, err error) {
 	if f.gatewayCA != "" {
-		if f.options.GatewayCA, err = os.ReadFile(f.gatewayCA); err != nil {
+		f.options.GatewayCA, err = os.ReadFile(f.gatewayCA)
+		if err != nil {
 			return nil, fmt.Errorf("--gateway-ca-file: %w", err)
 		}
 	}

@@ -23,7 +23,8 @@ func readManifests(names []string, stdin io.Reader) ([]manifest.File, error) {
 	for _, name := range names {
 		found, err := manifestPaths(name)
 		if err != nil {
-			return nil, fmt.Errorf("-f: %w; it takes one file or folder of manifests each time, or - for standard input", err)
+			return nil, fmt.Errorf("-f: %w; it takes one file or folder of manifests each time, "+
+				"or - for standard input", err)
 		}
 		paths = append(paths, found...)
 	}

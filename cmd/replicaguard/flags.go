@@ -20,10 +20,13 @@ func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
 		if _, unsets := flag.Annotations[unsettable]; unsets {
 			return
 		}
-		empty, narrows := flag.Value.String() == "", slices.Contains(narrowingFlags, flag.Name)
+		empty := flag.Value.String() == ""
+		narrows := slices.Contains(narrowingFlags, flag.Name)
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			values := list.GetSlice()
-			empty, narrows = len(values) == 0 || narrows && slices.Contains(values, ""), true
+			empty = len(values) == 0 || narrows && slices.Contains(values, "")
+			// Every list means something wider when it is left out.
+			narrows = true
 		}
 		if empty && narrows {
 			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
@@ -59,5 +62,6 @@ func noArgs(cmd *cobra.Command, args []string) error {
 }
 
 func completeWith(cmd *cobra.Command, flag string, values ...string) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+	complete := cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete))
 }

@@ -14,6 +14,7 @@ import (
 
 type injectFlags struct {
 	settingFlags
+	options          inject.Options
 	files, workloads []string
 }
 
@@ -37,12 +38,17 @@ other settings stay. An empty value unsets a flag, and --reset unsets the rest.`
 
 	flags, o := cmd.Flags(), &f.options
 	flags.SortFlags = false
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "the manifests: a YAML or JSON `file`, a folder of them, or - for standard input; may be repeated")
-	flags.StringArrayVar(&f.workloads, "workload", nil, "the operator's workload, as `[[NAMESPACE/]KIND/]NAME`; * matches any run of characters; may be repeated")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the `namespace` that the operator runs in, if the manifests do not say")
-	flags.StringVarP((*string)(&o.Output), "output", "o", string(inject.OutputManifests), "`what` to print: manifests, patch (for the workload), or resources (what goes with a patch)")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+		"the manifests: a YAML or JSON `file`, a folder of them, or - for standard input; may be repeated")
+	flags.StringArrayVar(&f.workloads, "workload", nil,
+		"the operator's workload, as `[[NAMESPACE/]KIND/]NAME`; * matches any run of characters; may be repeated")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "",
+		"the `namespace` that the operator runs in, if the manifests do not say")
+	flags.StringVarP((*string)(&o.Output), "output", "o", string(inject.OutputManifests),
+		"`what` to print: manifests, patch (for the workload), or resources (what goes with a patch)")
 	flags.BoolVar(&o.Reverse, "reverse", false, "take replicaguard out again")
-	completeWith(cmd, "output", string(inject.OutputManifests), string(inject.OutputPatch), string(inject.OutputResources))
+	completeWith(cmd, "output", string(inject.OutputManifests), string(inject.OutputPatch),
+		string(inject.OutputResources))
 	f.addTo(cmd)
 	return cmd
 }
@@ -51,10 +57,12 @@ func (f *injectFlags) run(cmd *cobra.Command) error {
 	if len(f.files) == 0 || slices.Contains(f.files, "") {
 		return errors.New("no manifests to read: name a file with -f FILE, or pipe them in with -f -")
 	}
-	options, err := f.read()
+	overrides, err := f.read()
 	if err != nil {
 		return err
 	}
+	options := f.options
+	options.Overrides = overrides
 	options.Workload = strings.Join(f.workloads, ",")
 
 	var notes []string
@@ -64,8 +72,10 @@ func (f *injectFlags) run(cmd *cobra.Command) error {
 		if err != nil {
 			return err
 		}
-		used = &found
-		options, notes = found.Apply(options)
+		used, options.LikelyWorkload = &found, found.Inject.Workload
+		if !options.Reverse {
+			notes = found.Apply(&options.Overrides)
+		}
 	}
 
 	files, err := readManifests(f.files, cmd.InOrStdin())
@@ -73,7 +83,7 @@ func (f *injectFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 
-	result, err := inject.RunFiles(files, options)
+	result, err := inject.Run(files, options)
 	if err != nil {
 		return err
 	}

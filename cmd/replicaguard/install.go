@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/check"
 	"replicaguard.io/replicaguard/internal/cli/install"
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
@@ -46,14 +46,19 @@ func (f *rolloutFlags) addTo(cmd *cobra.Command, all string) {
 func (f *rolloutFlags) prepare(cmd *cobra.Command, args []string) (id guard.Workload, err error) {
 	switch {
 	case f.all == (len(args) == 1):
-		return id, errors.New("name the operator's workload, or give --all; 'replicaguard scan -A' and 'replicaguard status -A' name them")
+		return id, errors.New("name the operator's workload, or give --all; " +
+			"'replicaguard scan -A' and 'replicaguard status -A' name them")
 	case f.allNamespaces && !f.all:
 		return id, errors.New("-A needs --all; for one operator, name its namespace with -n")
 	case f.runner.Timeout <= 0:
 		return id, errors.New("--timeout must be positive; write it like 5m, or give --wait=false")
 	}
 	r := &f.runner
-	r.Out, r.Progress, r.Selection = output.NewPrinter(cmd.OutOrStdout()), output.NewProgress(cmd.ErrOrStderr()), f.selection()
+	r.Out, r.Progress = output.NewPrinter(cmd.OutOrStdout()), output.NewProgress(cmd.ErrOrStderr())
+	r.Selection = f.selection()
+	r.CheckSidecar = func(ctx context.Context, account string, settings guard.Settings, policyFile []byte) bool {
+		return check.Preflight(ctx, r.Client, account, settings, policyFile, r.Out, r.Progress)
+	}
 	// A closed pipe must not end the run half way.
 	signal.Ignore(syscall.SIGPIPE)
 	r.Client, id, err = f.connectTo(cmd.Context(), strings.Join(args, ""))
@@ -63,7 +68,8 @@ func (f *rolloutFlags) prepare(cmd *cobra.Command, args []string) (id guard.Work
 // connectTo returns a client and the workload of a name, or with no name only its namespace.
 func (f *clusterFlags) connectTo(ctx context.Context, name string) (client *kube.Client, id guard.Workload, err error) {
 	if name != "" {
-		if id, err = guard.ParseWorkload(name); err != nil {
+		id, err = guard.ParseWorkload(name)
+		if err != nil {
 			return nil, id, err
 		}
 	}
@@ -112,12 +118,12 @@ it brings a lost guard back as it was.`,
 	}
 	f.settings.addTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&f.settings.options.Into), "into", "",
+	flags.StringVar((*string)(&f.settings.overrides.Into), "into", "",
 		"`where` the sidecar goes: pods, as they are created, or the workload's template "+
 			"(default: where it is, or else pods if possible)")
 	flags.BoolVar(&f.skipChecks, "skip-checks", false, "install even if a check fails")
 	flags.StringVarP(&f.manifests, "output", "o", "", "with --dry-run, print the objects in this `format`: yaml")
-	completeWith(cmd, "into", string(inject.IntoPods), string(inject.IntoTemplate))
+	completeWith(cmd, "into", string(guard.IntoPods), string(guard.IntoTemplate))
 	completeWith(cmd, "output", string(output.YAML))
 	f.addTo(cmd, "upgrade every sidecar")
 	return cmd
@@ -145,10 +151,10 @@ func (f *installFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *installFlags) request() (install.Request, error) {
-	options, err := f.settings.read()
-	request := install.Request{Options: options, NoRecipe: f.settings.recipe == noRecipe, SkipChecks: f.skipChecks}
-	changesSettings := options.Reset || options.Into != "" ||
-		slices.ContainsFunc(options.Named, func(flag string) bool { return flag != "image" })
+	overrides, err := f.settings.read()
+	request := install.Request{Overrides: overrides, NoRecipe: f.settings.recipe == noRecipe, SkipChecks: f.skipChecks}
+	changesSettings := overrides.Reset || overrides.Into != "" ||
+		slices.ContainsFunc(overrides.Named, func(flag string) bool { return flag != "image" })
 	switch {
 	case err != nil:
 		return request, err
@@ -157,14 +163,14 @@ func (f *installFlags) request() (install.Request, error) {
 	case f.manifests != "" && (f.manifests != string(output.YAML) || !f.runner.DryRun || f.all):
 		return request, errors.New("-o prints the objects of one guard; write it as: install NAME --dry-run -o yaml")
 	}
-	if options.Names("recipe") && !request.NoRecipe {
+	if overrides.Names("recipe") && !request.NoRecipe {
 		found, err := recipe.Find(f.settings.recipe)
 		if err != nil {
 			return request, err
 		}
 		request.Recipe = &found
 	}
-	return request, options.Validate()
+	return request, overrides.Validate()
 }
 
 func newUninstallCommand() *cobra.Command {

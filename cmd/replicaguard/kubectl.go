@@ -39,12 +39,16 @@ func (f *clusterFlags) addTo(cmd *cobra.Command) {
 func (f *clusterFlags) addConnectionTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVarP(&f.overrides.Context.Namespace, "namespace", "n", "", "the `namespace` to look in (default: the context's)")
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, in-cluster)")
+	flags.StringVarP(&f.overrides.Context.Namespace, "namespace", "n", "",
+		"the `namespace` to look in (default: the context's)")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "",
+		"the kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, in-cluster)")
 	flags.StringVar(&f.overrides.CurrentContext, "context", "", "the `name` of the kubeconfig's context to use")
 	flags.StringVar(&f.overrides.AuthInfo.Impersonate, "as", "", "the `user` to impersonate")
-	flags.StringArrayVar(&f.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "a `group` to impersonate; may be repeated")
-	flags.StringVar(&f.overrides.Timeout, "request-timeout", "", "the `duration` to wait for each request (default 30s)")
+	flags.StringArrayVar(&f.overrides.AuthInfo.ImpersonateGroups, "as-group", nil,
+		"a `group` to impersonate; may be repeated")
+	flags.StringVar(&f.overrides.Timeout, "request-timeout", "",
+		"the `duration` to wait for each request (default 30s)")
 	cobra.CheckErr(errors.Join(
 		cmd.RegisterFlagCompletionFunc("context", f.completeContexts),
 		cmd.RegisterFlagCompletionFunc("namespace", f.completeNamespaces),
@@ -105,11 +109,12 @@ func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) (names
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (f *clusterFlags) completeNamespaces(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+func (f *clusterFlags) completeNamespaces(
+	cmd *cobra.Command, _ []string, _ string,
+) (names []string, _ cobra.ShellCompDirective) {
 	if client, _, err := f.connect(); err == nil {
-		_, _ = kube.List(cmd.Context(), client, kube.Resource("", "v1", "namespaces"), "", func(namespace *metav1.PartialObjectMetadata) {
-			names = append(names, namespace.Name)
-		})
+		add := func(namespace *metav1.PartialObjectMetadata) { names = append(names, namespace.Name) }
+		_, _ = kube.List(cmd.Context(), client, kube.Resource("", "v1", "namespaces"), "", add)
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

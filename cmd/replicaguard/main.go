@@ -38,8 +38,11 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; run '%s --help' for the flags", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newInjectCommand(), newRecipesCommand(), newSidecarCommand(), newVersionCommand())
-	root.AddCommand(newScanCommand(), newInstallCommand(), newUninstallCommand(), newModeCommand(), newCheckCommand(), newStatusCommand())
+	root.AddCommand(
+		newScanCommand(), newInstallCommand(), newUninstallCommand(), newModeCommand(), newCheckCommand(),
+		newStatusCommand(), newServeCommand(), newInjectCommand(), newRecipesCommand(), newSidecarCommand(),
+		newVersionCommand(),
+	)
 	for _, cmd := range root.Commands() {
 		refuseSecondFiles(cmd)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -73,7 +73,7 @@ func TestThePoliciesAndRecipesInTheManualLoadWithNoWarning(t *testing.T) {
 			case strings.Contains(example, "kind: "+recipe.Kind):
 				parsed, err := recipe.Parse([]byte(example))
 				assert.NoError(t, err, "in %s:\n%s", page, example)
-				assert.Empty(t, inject.PolicyNotes(parsed.Policy()), "in %s:\n%s", page, example)
+				assert.Empty(t, guard.PolicyNotes(parsed.Policy()), "in %s:\n%s", page, example)
 				recipes++
 				continue
 			case !strings.Contains(example, "kind: "):

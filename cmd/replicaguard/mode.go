@@ -13,7 +13,7 @@ import (
 	"replicaguard.io/replicaguard/internal/text"
 )
 
-// resume is the word that ends a switch.
+// resume is the word that ends a mode override.
 const resume = "resume"
 
 var modeWords = []string{string(policy.Enforce), string(policy.Audit), string(policy.Pass), resume}
@@ -76,20 +76,20 @@ func (f *modeFlags) run(cmd *cobra.Command, name, word string) error {
 		return err
 	}
 	s := policy.Switch{Caller: caller, Mode: policy.Mode(word), Until: clock.Now().Add(f.span).UTC().Round(time.Second)}
-	for _, guard := range found {
+	for _, g := range found {
 		var confirmed int
 		var outcome string
 		if word == resume {
-			confirmed, err = guard.Resume(ctx, client, caller, clock.Now())
+			confirmed, err = g.Resume(ctx, caller, clock.Now())
 			outcome = "follows its own settings"
 		} else {
-			confirmed, err = guard.Switch(ctx, client, s, clock.Now())
+			confirmed, err = g.SetMode(ctx, s, clock.Now())
 			outcome = "is in mode " + word + " until " + s.Until.Format(time.RFC3339)
 		}
 		if err != nil {
 			return err
 		}
-		out.Line("%s in %s %s, confirmed by %s of its guard.", id, id.Namespace, outcome, text.Count(confirmed, "pod"))
+		out.Line("%s %s, confirmed by %s of its guard.", id.Title(), outcome, text.Count(confirmed, "pod"))
 	}
 	return out.Err()
 }

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 func newRecipesCommand() *cobra.Command {
@@ -26,7 +26,7 @@ Give one to install or inject with --recipe NAME|FILE. Showing a file checks it.
 				if err != nil {
 					return err
 				}
-				printNotes(cmd, inject.PolicyNotes(found.Policy()))
+				printNotes(cmd, guard.PolicyNotes(found.Policy()))
 				return format.Write(cmd.OutOrStdout(), found, found.Print)
 			}
 			recipes, err := recipe.Shipped()

@@ -13,7 +13,8 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/cli/status"
+	evidence "replicaguard.io/replicaguard/internal/status"
 )
 
 type statusFlags struct {
@@ -62,13 +63,17 @@ flags, and a row for each workload. It asks every replica through a port-forward
 		},
 	}
 	cmd.Flags().BoolVar(&f.details, "details", false, "also show each guard's workloads, problems and evidence")
-	cmd.Flags().DurationVar(&f.period, "period", status.DefaultPeriod, "the `duration` with no correction that a verdict of safe takes")
-	cmd.Flags().StringSliceVar(&f.admin, "admin", nil, "ask this admin `host:port` in place of a cluster; repeat it for replicas")
+	cmd.Flags().DurationVar(&f.period, "period", evidence.DefaultPeriod,
+		"the `duration` with no correction that a verdict of safe takes")
+	cmd.Flags().StringSliceVar(&f.admin, "admin", nil,
+		"ask this admin `host:port` in place of a cluster; repeat it for replicas")
 	f.addTo(cmd)
 	return cmd
 }
 
-func (f *statusFlags) gather(ctx context.Context, name string, progress *output.Progress) (reports guards.Reports, err error) {
+func (f *statusFlags) gather(
+	ctx context.Context, name string, progress *output.Progress,
+) (reports status.Reports, err error) {
 	defer progress.Done()
 	switch {
 	case f.period <= 0:
@@ -104,11 +109,11 @@ func (f *statusFlags) gather(ctx context.Context, name string, progress *output.
 		return reports, fmt.Errorf("found no %s %s; %s", strings.TrimSpace("sidecar or gateway "+name), where, local)
 	}
 	f.details = f.details || name != "" || len(found.Guards) == 1 && !f.allNamespaces
-	return guards.Ask(ctx, client, found, f.period, progress), nil
+	return status.Gather(ctx, client, found, f.period, progress), nil
 }
 
-func (f *statusFlags) gatherAtAdmin(ctx context.Context, progress *output.Progress) guards.Reports {
-	reports := guards.Reports{Guards: []guards.Report{guards.StatusAt(ctx, f.admin, f.period)}}
+func (f *statusFlags) gatherAtAdmin(ctx context.Context, progress *output.Progress) status.Reports {
+	reports := status.Reports{Guards: []status.Report{{Report: guards.StatusAt(ctx, f.admin, f.period)}}}
 	if !f.namesCluster {
 		return reports
 	}
@@ -125,11 +130,13 @@ func lacksPort(address string) bool {
 	return err != nil && !strings.Contains(address, "://")
 }
 
-func (f *clusterFlags) completeGuards(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+func (f *clusterFlags) completeGuards(
+	cmd *cobra.Command, args []string, _ string,
+) (names []string, _ cobra.ShellCompDirective) {
 	if client, namespace, err := f.connect(); err == nil && len(args) == 0 {
 		found, _ := guards.Find(cmd.Context(), client, namespace, "") // Without them there is nothing to offer.
-		for _, guard := range found {
-			names = append(names, guard.Workload)
+		for _, g := range found {
+			names = append(names, g.ID.String())
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp

@@ -19,7 +19,7 @@ func checked(t *testing.T, level check.Level, args ...string) (exit int, finding
 	result := runAsAdmin(t, append([]string{"check", "-o", "json"}, args...)...)
 	for _, finding := range decodeOutput[check.Result](t, result).Findings {
 		if finding.Level != check.Passed && finding.Level != check.Skipped {
-			assert.NotEmpty(t, finding.Cure, finding.Message)
+			assert.NotEmpty(t, finding.Fix, finding.Message)
 		}
 		if finding.Level == level {
 			findings, messages = append(findings, finding), messages+finding.Message+"\n"

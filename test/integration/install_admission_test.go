@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/podenv"
 )
 
@@ -66,7 +66,7 @@ func comparablePod(t testing.TB, pod *corev1.Pod) string {
 			}
 		}
 	}
-	delete(pod.Annotations, inject.RevisionAnnotation)
+	delete(pod.Annotations, "replicaguard.io/admission-revision")
 	return asJSON(t, corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Spec: *spec})
 }
 
@@ -154,10 +154,10 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 
 	for _, owner := range [][2]string{{"Job", "operator-hash"}, {"ReplicaSet", "operator-web-hash"},
 		{"StatefulSet", "operator"}} {
-		assert.False(t, inject.HasSidecar(s.admitted(operatorManifests("", ""), owner[0], owner[1]).Spec), owner)
+		assert.False(t, guard.HasSidecar(s.admitted(operatorManifests("", ""), owner[0], owner[1]).Spec), owner)
 	}
 	otherAccount := with("serviceAccountName: operator", "serviceAccountName: default")
-	assert.False(t, inject.HasSidecar(s.admitted(otherAccount, "ReplicaSet", "operator-hash").Spec))
+	assert.False(t, guard.HasSidecar(s.admitted(otherAccount, "ReplicaSet", "operator-hash").Spec))
 }
 
 func TestAMoveMakesNoUnguardedPodAndCarriesTextOverAsData(t *testing.T) {
@@ -185,7 +185,7 @@ func TestAMoveMakesNoUnguardedPodAndCarriesTextOverAsData(t *testing.T) {
 	last, made := s.pod().UID, 0
 	for event := range pods.ResultChan() {
 		pod := event.Object.(*corev1.Pod)
-		assert.Empty(t, inject.MissingPart(pod.Spec))
+		assert.Empty(t, guard.MissingPart(pod.Spec))
 		if event.Type == watch.Added {
 			made++
 		}
@@ -241,7 +241,7 @@ func TestTheReplicasOfAControlledWorkloadAreEvictedOneAtATime(t *testing.T) {
 	}
 	s.kubectl("label", "deployment", "operator", "olm.owner=shop")
 	assert.Contains(t, s.install("--image", guardImage), " evicted")
-	require.True(t, inject.HasSidecar(s.pod().Spec))
+	require.True(t, guard.HasSidecar(s.pod().Spec))
 	s.kubectl("scale", "deployment", "operator", "--replicas=3")
 	s.kubectl("rollout", "status", "deployment/operator")
 	ready := watchCount(t, deployments, s.namespace, "operator", "status", "readyReplicas")

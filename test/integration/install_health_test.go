@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -24,7 +24,7 @@ func (s idleScene) assertLost(cause string) {
 
 func (s idleScene) assertWhole() {
 	s.Helper()
-	assert.Empty(s, inject.MissingPart(s.pod().Spec))
+	assert.Empty(s, guard.MissingPart(s.pod().Spec))
 	assert.NotEqual(s, guards.Lost, rowIn(s, s.namespace).State)
 }
 

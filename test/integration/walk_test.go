@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
-	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/scan"
+	statuscmd "replicaguard.io/replicaguard/internal/cli/status"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
@@ -48,16 +48,16 @@ func (o walker) amend(t *testing.T) {
 	}))
 }
 
-func statusOf(t *testing.T, args ...string) guards.Report {
+func statusOf(t *testing.T, args ...string) statuscmd.Report {
 	t.Helper()
 	result := runAsAdmin(t, append([]string{"status", "-o", "json"}, args...)...)
 	require.Zero(t, result.exit, result.stderr)
-	reports := decodeOutput[guards.Reports](t, result)
+	reports := decodeOutput[statuscmd.Reports](t, result)
 	require.Len(t, reports.Guards, 1)
 	return reports.Guards[0]
 }
 
-func verdictsOf(report guards.Report) map[string]status.Verdict {
+func verdictsOf(report statuscmd.Report) map[string]status.Verdict {
 	verdicts := map[string]status.Verdict{}
 	for _, operator := range report.Operators {
 		_, name, _ := strings.Cut(operator.Caller, "/")

@@ -11,15 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/cli/scan"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
 const accountsCheck = "operator's rights"
 
-var usualWorkloads = []schema.GroupResource{{Group: "apps", Resource: "deployments"}, {Group: "apps", Resource: "statefulsets"}}
+var usualWorkloads = []schema.GroupResource{
+	{Group: "apps", Resource: "deployments"}, {Group: "apps", Resource: "statefulsets"},
+}
 
-// checkAccounts checks the rights that the guard borrows from each caller.
+// checkAccounts checks each caller's permissions, since the guard reads with the caller's token.
 func (c *checker) checkAccounts(ctx context.Context, plan Plan, p *policy.Policy, accounts []string) {
 	if len(accounts) == 0 {
 		return
@@ -29,25 +32,29 @@ func (c *checker) checkAccounts(ctx context.Context, plan Plan, p *policy.Policy
 		found, gaps := scan.Targets(ctx, c.client, scan.Options{Namespace: namespace, Progress: c.Progress})
 		targets = append(targets, found...)
 		for _, gap := range gaps {
-			c.add(Warning, accountsCheck, "some autoscaled workloads are left out: "+gap, "run the check as someone who may list the autoscalers")
+			c.add(Warning, accountsCheck, "some autoscaled workloads are left out: "+gap,
+				"run the check as someone who may list the autoscalers")
 		}
 	}
 	for _, account := range accounts {
 		c.Progress.Update("Checking the permissions of %s", account)
-		reads, err := sift(ctx, candidateReads(account, plan, p, targets), func(ctx context.Context, read kube.Right) (bool, error) {
-			return c.mayWrite(ctx, account, read)
-		})
+		mayWrite := func(ctx context.Context, read kube.Right) (bool, error) { return c.mayWrite(ctx, account, read) }
+		reads, err := filterConcurrently(ctx, candidateReads(account, plan, p, targets), mayWrite)
 		switch {
 		case err != nil:
 			c.unknown(accountsCheck, err)
 			return
 		case len(reads) == 0:
-			c.add(Warning, accountsCheck, account+" may write no workload that its routes cover, so there is nothing to guard",
+			c.add(Warning, accountsCheck,
+				account+" may write no workload that its routes cover, so there is nothing to guard",
 				"check that this is the operator's account, and the namespaces of the route and of the guard")
 		case c.require(ctx, accountsCheck, account,
 			need{reads, Failed, "the guard cannot read what to keep and passes its writes through"},
 			need{c.writeBacks(ctx, account, p, reads), Failed, "writeBack fails"},
-			need{viewRights(account, p, reads), Warning, "the view shows it a wrong replica count after a write to /scale"}):
+			need{
+				viewPermissions(account, p, reads), Warning,
+				"the view shows it a wrong replica count after a write to /scale",
+			}):
 			c.add(Passed, accountsCheck, account+" may read what it writes", "")
 		}
 	}
@@ -101,17 +108,20 @@ func ruleResources(route policy.Route) (resources []schema.GroupResource) {
 	return resources
 }
 
-func (c *checker) mayWrite(ctx context.Context, account string, right kube.Right) (allowed bool, err error) {
-	for _, right.Verb = range []string{"update", "patch"} {
-		if allowed, err = c.allowed(ctx, account, right); allowed || err != nil {
-			break
+func (c *checker) mayWrite(ctx context.Context, account string, permission kube.Right) (bool, error) {
+	for _, verb := range []string{"update", "patch"} {
+		permission.Verb = verb
+		if allowed, err := guard.Allowed(ctx, c.client, account, permission); allowed || err != nil {
+			return allowed, err
 		}
 	}
-	return allowed, err
+	return false, nil
 }
 
-// writeBacks are the rights that writeBack rules take in the namespaces where the account writes.
-func (c *checker) writeBacks(ctx context.Context, account string, p *policy.Policy, writes []kube.Right) (rights []kube.Right) {
+// writeBacks are the permissions that writeBack rules take in the namespaces where the account writes.
+func (c *checker) writeBacks(
+	ctx context.Context, account string, p *policy.Policy, writes []kube.Right,
+) (permissions []kube.Right) {
 	var namespaces []string
 	for _, write := range writes {
 		namespaces = append(namespaces, write.Namespace)
@@ -125,12 +135,12 @@ func (c *checker) writeBacks(ctx context.Context, account string, p *policy.Poli
 				owner = c.findOwner(ctx, rule.Owner)
 				owners[rule.Owner] = owner
 			}
-			if owner != nil && !slices.Contains(rights, owner.In(namespace).Right("patch")) {
-				rights = append(rights, owner.In(namespace).Right("get"), owner.In(namespace).Right("patch"))
+			if owner != nil && !slices.Contains(permissions, owner.In(namespace).Right("patch")) {
+				permissions = append(permissions, owner.In(namespace).Right("get"), owner.In(namespace).Right("patch"))
 			}
 		}
 	}
-	return rights
+	return permissions
 }
 
 func (c *checker) findOwner(ctx context.Context, kind schema.GroupKind) *kube.Served {
@@ -138,7 +148,8 @@ func (c *checker) findOwner(ctx context.Context, kind schema.GroupKind) *kube.Se
 	if err != nil {
 		c.unknown("writeBack", err)
 	} else if owner == nil {
-		c.add(Failed, "writeBack", fmt.Sprintf("the server has no kind %s", kind), "write the owner as Kind.group, with both from kubectl api-resources")
+		c.add(Failed, "writeBack", fmt.Sprintf("the server has no kind %s", kind),
+			"write the owner as Kind.group, with both from kubectl api-resources")
 	}
 	return owner
 }

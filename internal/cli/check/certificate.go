@@ -6,30 +6,27 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
 const (
-	certificateCheck  = "certificate"
-	serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
-	expiryNotice      = 14 * 24 * time.Hour
-	dialTimeout       = 10 * time.Second
+	certificateCheck = "certificate"
+	expiryNotice     = 14 * 24 * time.Hour
+	dialTimeout      = 10 * time.Second
 )
 
-// trust is how one party sees a gateway: the name that it dials and the CAs that it knows.
+// trust is how one client sees a gateway: the name that it dials and the CAs that it knows.
 type trust struct {
 	who, host string
 	// ca is nil where it is not known. source says where it came from.
@@ -37,7 +34,7 @@ type trust struct {
 	source string
 }
 
-// servedChain shakes hands to see the certificate, and sends nothing. judge does the verifying.
+// servedChain shakes hands to see the certificate, and sends nothing. trust.verify checks it.
 func servedChain(ctx context.Context, conn net.Conn) ([]*x509.Certificate, error) {
 	client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
 	if err := client.HandshakeContext(ctx); err != nil {
@@ -46,15 +43,17 @@ func servedChain(ctx context.Context, conn net.Conn) ([]*x509.Certificate, error
 	return client.ConnectionState().PeerCertificates, nil
 }
 
-// judge returns what is wrong with a chain for one party, and the cure. Both are empty if nothing is.
-func (t trust) judge(chain []*x509.Certificate, now time.Time) (fault, cure string) {
+// verify returns what is wrong with a chain for this client, and the fix. Both are empty if nothing is.
+func (t trust) verify(chain []*x509.Certificate, now time.Time) (fault, fix string) {
 	leaf := chain[0]
 	if now.After(leaf.NotAfter) || now.Before(leaf.NotBefore) {
-		return fmt.Sprintf("it is valid only from %s to %s", leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339)),
+		from, to := leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339)
+		return "it is valid only from " + from + " to " + to,
 			"renew it in the gateway's TLS Secret; the gateway reloads it"
 	}
 	if t.host != "" && leaf.VerifyHostname(t.host) != nil {
-		return fmt.Sprintf("it is not valid for %s, the name that %s uses", t.host, t.who), "issue it again with that name, or point the operator at a name that it has"
+		return fmt.Sprintf("it is not valid for %s, the name that %s uses", t.host, t.who),
+			"issue it again with that name, or point the operator at a name that it has"
 	}
 	if t.source == "" {
 		return "", ""
@@ -65,32 +64,36 @@ func (t trust) judge(chain []*x509.Certificate, now time.Time) (fault, cure stri
 		options.Intermediates.AddCert(intermediate)
 	}
 	if _, err := leaf.Verify(options); err != nil {
-		return fmt.Sprintf("%s does not trust it: %v", t.who, err), fmt.Sprintf("put the gateway's CA in %s, then restart the operator, which reads its CA once", t.source)
+		return fmt.Sprintf("%s does not trust it: %v", t.who, err),
+			fmt.Sprintf("put the gateway's CA in %s, then restart the operator, which reads its CA once", t.source)
 	}
 	return "", ""
 }
 
 func (c *checker) checkChain(server string, chain []*x509.Certificate, trusts []trust) {
-	sound, verified := true, 0
+	verified := 0
 	var faults []string
+	// The empty trust checks the dates, even where no client is known.
 	for _, t := range append([]trust{{}}, trusts...) {
-		if fault, cure := t.judge(chain, time.Now()); fault != "" && !slices.Contains(faults, fault) {
-			sound, faults = false, append(faults, fault)
-			c.add(Failed, certificateCheck, server+": "+fault, cure)
+		if fault, fix := t.verify(chain, time.Now()); fault != "" && !slices.Contains(faults, fault) {
+			faults = append(faults, fault)
+			c.add(Failed, certificateCheck, server+": "+fault, fix)
 		}
 		if t.source != "" {
 			verified++
 		}
 	}
 	left := time.Until(chain[0].NotAfter)
+	valid := server + ": valid for another " + text.Span(left)
 	switch {
-	case !sound:
+	case len(faults) > 0:
 	case left < expiryNotice:
-		c.add(Warning, certificateCheck, fmt.Sprintf("%s: it expires in %s", server, text.Span(left)), "renew it in the gateway's TLS Secret, unless something does that for you")
+		c.add(Warning, certificateCheck, server+": it expires in "+text.Span(left),
+			"renew it in the gateway's TLS Secret, unless something does that for you")
 	case verified == 0:
-		c.add(Passed, certificateCheck, fmt.Sprintf("%s: valid for another %s; no client's CA was found to verify it against", server, text.Span(left)), "")
+		c.add(Passed, certificateCheck, valid+"; no client's CA was found to verify it against", "")
 	default:
-		c.add(Passed, certificateCheck, fmt.Sprintf("%s: valid for another %s, and trusted by %s", server, text.Span(left), text.Count(verified, "client")), "")
+		c.add(Passed, certificateCheck, valid+", and trusted by "+text.Count(verified, "client"), "")
 	}
 }
 
@@ -99,7 +102,8 @@ func (c *checker) checkReachableGateway(ctx context.Context) {
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.Gateway)
 	if err != nil {
-		c.add(Unknown, certificateCheck, err.Error(), "give --gateway as a HOST:PORT that can be reached from here, or leave it out and name the gateway's namespace with -n")
+		c.add(Unknown, certificateCheck, err.Error(), "give --gateway as a HOST:PORT that can be reached from here, "+
+			"or leave it out and name the gateway's namespace with -n")
 		return
 	}
 	defer conn.Close()
@@ -109,42 +113,46 @@ func (c *checker) checkReachableGateway(ctx context.Context) {
 		return
 	}
 	t := trust{who: "a client", ca: c.GatewayCA}
-	if t.host, _, _ = net.SplitHostPort(c.Gateway); c.GatewayCA != nil {
+	t.host, _, _ = net.SplitHostPort(c.Gateway)
+	if c.GatewayCA != nil {
 		t.source = "the file given as --gateway-ca-file"
 	}
 	c.checkChain(c.Gateway, chain, []trust{t})
 }
 
 // checkGateway checks what each replica really serves against its Services and the operators that use them.
-func (c *checker) checkGateway(ctx context.Context, gateway *guards.Guard, port int32, p *policy.Policy, accounts []string) {
+func (c *checker) checkGateway(
+	ctx context.Context, gateway *guards.Guard, port int32, p *policy.Policy, accounts []string,
+) {
 	c.Progress.Update("Checking the gateway's certificate")
-	var hosts []string
-	if _, err := kube.List(ctx, c.client, kube.Resource("", "v1", "services").In(gateway.Namespace), "", func(service *corev1.Service) {
-		if len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(gateway.Replicas[0].Pod.Labels)) {
-			hosts = append(hosts, service.Name+"."+service.Namespace+".svc")
-		}
-	}); err != nil {
+	services, err := guards.ServicesOf(ctx, c.client, gateway.ID.Namespace, gateway.Replicas[0].Pod.Labels)
+	if err != nil {
 		c.unknown(certificateCheck, err)
-	} else if len(hosts) == 0 {
+	} else if len(services) == 0 {
 		c.add(Failed, "service", "no Service selects the gateway's pods", "apply the gateway's manifests again")
+	}
+	var hosts []string
+	for _, service := range services {
+		hosts = append(hosts, service+"."+gateway.ID.Namespace+".svc")
 	}
 	trusts := c.clientsOf(ctx, hosts, p, accounts)
 	for _, replica := range gateway.Replicas {
 		var chain []*x509.Certificate
-		if err := replica.Forward(ctx, c.client, port, func(conn net.Conn) (err error) {
+		err := replica.Forward(ctx, c.client, port, func(conn net.Conn) (err error) {
 			chain, err = servedChain(ctx, conn)
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			c.unknown(certificateCheck, fmt.Errorf("pod/%s: %w", replica.Pod.Name, err))
 			continue
 		}
 		// A Service for metrics selects the same pods, so one name in the certificate is enough.
 		named := slices.ContainsFunc(hosts, func(host string) bool { return chain[0].VerifyHostname(host) == nil })
+		clients := trusts
 		if len(hosts) > 0 && !named {
-			c.checkChain("pod/"+replica.Pod.Name, chain, append([]trust{{who: "its Service", host: hosts[0]}}, trusts...))
-		} else {
-			c.checkChain("pod/"+replica.Pod.Name, chain, trusts)
+			clients = append([]trust{{who: "its Service", host: hosts[0]}}, trusts...)
 		}
+		c.checkChain("pod/"+replica.Pod.Name, chain, clients)
 	}
 }
 
@@ -159,16 +167,17 @@ func (c *checker) clientsOf(ctx context.Context, hosts []string, p *policy.Polic
 	}
 	seen := map[string]bool{}
 	for _, namespace := range distinct(namespaces) {
-		if _, err := kube.List(ctx, c.client, workload.Pods.In(namespace), "", func(pod *corev1.Pod) {
-			who := guards.WorkloadOf(pod) + " in " + pod.Namespace
+		_, err := kube.List(ctx, c.client, guard.Pods.In(namespace), "", func(pod *corev1.Pod) {
+			who := guard.WorkloadOf(pod).Title()
 			for _, container := range pod.Spec.Containers {
-				if host := hostAmong(container, hosts); host != "" && guards.Alive(pod) && !seen[who] {
+				if host := hostAmong(container, hosts); host != "" && guard.IsActive(pod) && !seen[who] {
 					seen[who] = true
-					c.checkRouted(accountOf(pod), p)
+					c.checkRouted(guard.Account(pod.Namespace, pod.Spec), p)
 					trusts = append(trusts, c.trustOf(ctx, pod, container, trust{who: who, host: host}))
 				}
 			}
-		}); err != nil {
+		})
+		if err != nil {
 			c.unknown(certificateCheck, err)
 		}
 	}
@@ -177,7 +186,7 @@ func (c *checker) clientsOf(ctx context.Context, hosts []string, p *policy.Polic
 
 // hostAmong returns a container's API server if that is one of the Services, under a longer or shorter name too.
 func hostAmong(container corev1.Container, services []string) string {
-	host := workload.ContainerHost(container)
+	host := guard.ContainerHost(container)
 	if host != "" && slices.ContainsFunc(services, func(service string) bool {
 		return strings.HasPrefix(host+".", service+".") || host+".svc" == service
 	}) {
@@ -187,18 +196,15 @@ func hostAmong(container corev1.Container, services []string) string {
 }
 
 func (c *checker) trustOf(ctx context.Context, pod *corev1.Pod, container corev1.Container, t trust) trust {
-	caDir := serviceAccountDir
-	if kubeconfig := workload.Variable(container, "KUBECONFIG"); kubeconfig != "" {
-		caDir = path.Dir(kubeconfig)
-	}
 	for _, mount := range container.VolumeMounts {
 		configMap, key := sourceOf(pod, mount.Name, "ca.crt")
-		if mount.MountPath != caDir || configMap == "" {
+		if mount.MountPath != guard.CADir(container) || configMap == "" {
 			continue
 		}
 		var err error
 		// A ConfigMap that is missing trusts nobody.
-		if t.ca, err = c.configMapValue(ctx, pod.Namespace, configMap, key); err != nil && !apierrors.IsNotFound(err) {
+		t.ca, err = c.configMapValue(ctx, pod.Namespace, configMap, key)
+		if err != nil && !apierrors.IsNotFound(err) {
 			c.unknown(certificateCheck, err)
 		} else {
 			t.source = fmt.Sprintf("the key %s of the ConfigMap %s in %s", key, configMap, pod.Namespace)

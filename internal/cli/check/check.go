@@ -11,6 +11,7 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/text"
@@ -44,7 +45,8 @@ type Options struct {
 }
 
 func (plan Plan) stated() bool {
-	return plan.PolicyFile != "" || plan.Account != "" || plan.View != "" || len(plan.ServiceAccounts)+len(plan.WatchNamespaces) > 0
+	return plan.PolicyFile != "" || plan.Account != "" || plan.View != "" ||
+		len(plan.ServiceAccounts)+len(plan.WatchNamespaces) > 0
 }
 
 // Validate reports options that are malformed or do not fit together, under the names of their flags.
@@ -54,7 +56,8 @@ func (o Options) Validate() error {
 			return fmt.Errorf("--service-account: %w", err)
 		}
 	}
-	if _, err := policy.ParseServiceAccount(o.Plan.Account); o.Plan.Account != "" && (err != nil || strings.Contains(o.Plan.Account, "*")) {
+	_, err := policy.ParseServiceAccount(o.Plan.Account)
+	if o.Plan.Account != "" && (err != nil || strings.Contains(o.Plan.Account, "*")) {
 		return fmt.Errorf("--guard-account %q is not one account; write it as NAMESPACE/NAME", o.Plan.Account)
 	}
 	if _, err := policy.ParseView(string(o.Plan.View)); o.Plan.View != "" && err != nil {
@@ -62,9 +65,11 @@ func (o Options) Validate() error {
 	}
 	switch {
 	case o.Name != "" && o.Plan.stated():
-		return errors.New("NAME picks a guard that is installed, which has its own policy and accounts; give NAME or those flags")
+		return errors.New("NAME picks a guard that is installed, which has its own policy and accounts; " +
+			"give NAME or those flags")
 	case o.GatewayCA != nil && o.Gateway == "":
-		return errors.New("--gateway-ca-file needs --gateway HOST:PORT; an installed gateway is verified against its operators' own CAs")
+		return errors.New("--gateway-ca-file needs --gateway HOST:PORT; " +
+			"an installed gateway is verified against its operators' own CAs")
 	}
 	return nil
 }
@@ -72,7 +77,7 @@ func (o Options) Validate() error {
 type checker struct {
 	Options
 	client *kube.Client
-	// g labels the findings that are being added.
+	// guard labels the findings that are being added.
 	guard  string
 	result Result
 }
@@ -94,34 +99,57 @@ func Run(ctx context.Context, client *kube.Client, options Options) *Result {
 		c.add(Skipped, "cluster", "no cluster was asked, so the version and the permissions are unchecked", "")
 	case !c.checkVersion(ctx):
 	case planned != nil:
-		c.checkRights(ctx, plan, planned)
+		c.checkPermissions(ctx, plan, planned)
 	case plan.PolicyFile == "":
 		c.checkInstalled(ctx)
 	}
 	return &c.result
 }
 
-// Sidecar makes the checks for one that is about to be installed with its own rights. plan.Account is the operator's,
-// and plan.PolicyFile only names the policy, whose content is given.
-func Sidecar(ctx context.Context, client *kube.Client, plan Plan, content []byte, progress *output.Progress) *Result {
-	c := &checker{Options: Options{Progress: progress}, client: client}
-	if p := c.checkPolicy(plan, func() (*policy.Policy, error) { return policy.Parse(content) }); p != nil && c.checkRouted(plan.Account, p) {
-		c.checkAccounts(ctx, plan, p, []string{plan.Account})
+// Preflight makes the checks for a sidecar that is about to be installed, apart from its own permissions, which come
+// with it. It prints warnings to progress. If a check fails, it prints them all to out and reports false.
+func Preflight(
+	ctx context.Context, client *kube.Client, account string, settings guard.Settings, policyFile []byte,
+	out *output.Printer, progress *output.Progress,
+) bool {
+	plan := Plan{Account: account, WatchNamespaces: settings.WatchNamespaces, View: settings.View}
+	if settings.Audit {
+		plan.Mode = policy.Audit
 	}
-	return &c.result
+	if settings.PolicyConfigMap != "" {
+		plan.PolicyFile = "the policy"
+	}
+	c := &checker{Options: Options{Progress: progress}, client: client}
+	p := c.checkPolicy(plan, func() (*policy.Policy, error) { return policy.Parse(policyFile) })
+	if p != nil && c.checkRouted(account, p) {
+		c.checkAccounts(ctx, plan, p, []string{account})
+	}
+	progress.Done()
+	if c.result.Count(Failed) > 0 {
+		c.result.Print(out)
+		return false
+	}
+	for _, f := range c.result.Findings {
+		if f.Level == Warning || f.Level == Unknown {
+			progress.Note("warning: %s; %s", f.Message, f.Fix)
+		}
+	}
+	return true
 }
 
-func (c *checker) add(level Level, check, message, cure string, commands ...string) {
-	c.result.Findings = append(c.result.Findings, Finding{Level: level, Guard: c.guard, Check: check, Message: message, Cure: cure, Commands: commands})
+func (c *checker) add(level Level, check, message, fix string, commands ...string) {
+	c.result.Findings = append(c.result.Findings, Finding{
+		Level: level, Guard: c.guard, Check: check, Message: message, Fix: fix, Commands: commands,
+	})
 }
 
 // unknown records a check that could not be made.
 func (c *checker) unknown(check string, err error) {
-	cure := "run the check again once that works"
+	fix := "run the check again once that works"
 	if missing := new(kube.MissingRightError); errors.As(err, &missing) {
-		cure = "run the check as someone who may " + missing.Right.String()
+		fix = "run the check as someone who may " + missing.Right.String()
 	}
-	c.add(Unknown, check, err.Error(), cure)
+	c.add(Unknown, check, err.Error(), fix)
 }
 
 // checkPolicy returns the policy that the plan comes to, or nil if it is invalid.
@@ -129,17 +157,19 @@ func (c *checker) checkPolicy(plan Plan, load func() (*policy.Policy, error)) *p
 	p := &policy.Policy{}
 	if plan.PolicyFile != "" {
 		var err error
-		if p, err = load(); err != nil {
-			cure := "edit it; serve does not start with this policy, and a running guard keeps its last good one"
+		p, err = load()
+		if err != nil {
+			fix := "edit it; serve does not start with this policy, and a running guard keeps its last good one"
 			if errors.As(err, new(*fs.PathError)) {
-				cure = "correct the path given to --policy"
+				fix = "correct the path given to --policy"
 			}
 			for line := range strings.Lines(err.Error()) {
-				c.add(Failed, "policy", strings.TrimSpace(line), cure)
+				c.add(Failed, "policy", strings.TrimSpace(line), fix)
 			}
 			return nil
 		}
-		c.add(Passed, "policy", fmt.Sprintf("%s is valid, with %s", plan.PolicyFile, text.Count(len(p.Routes), "route")), "")
+		c.add(Passed, "policy",
+			fmt.Sprintf("%s is valid, with %s", plan.PolicyFile, text.Count(len(p.Routes), "route")), "")
 		for _, warning := range p.Warnings() {
 			c.add(Warning, "policy", warning.Problem, warning.Cure)
 		}
@@ -166,10 +196,12 @@ func (c *checker) checkVersion(ctx context.Context) bool {
 	case err != nil:
 		c.unknown(check, err)
 	case server.LessThan(oldestTested):
-		c.add(Warning, check, fmt.Sprintf("%s is older than %s, the oldest that replicaguard is tested on", info.GitVersion, oldestTested),
+		c.add(Warning, check, fmt.Sprintf("%s is older than %s, the oldest that replicaguard is tested on",
+			info.GitVersion, oldestTested),
 			"upgrade the cluster, or start in audit mode; inject with --legacy-sidecar")
 	case kube.LacksNativeSidecars(info):
-		c.add(Warning, check, info.GitVersion+" has no native sidecars", "inject with --legacy-sidecar, or use the gateway")
+		c.add(Warning, check, info.GitVersion+" has no native sidecars",
+			"inject with --legacy-sidecar, or use the gateway")
 	default:
 		c.add(Passed, check, info.GitVersion, "")
 	}
@@ -184,18 +216,22 @@ func (c *checker) checkInstalled(ctx context.Context) {
 	c.Progress.Update("Looking for sidecars and gateways")
 	result, err := guards.Search(ctx, c.client, c.Namespace, c.Name)
 	if result.RecordsErr != nil {
-		c.add(Warning, recordCheck, "a lost guard would go unnoticed: "+result.RecordsErr.Error(), "run the check as someone who may list ConfigMaps")
+		c.add(Warning, recordCheck, "a lost guard would go unnoticed: "+result.RecordsErr.Error(),
+			"run the check as someone who may list ConfigMaps")
 	}
 	found := result.Guards
 	switch {
 	case err != nil:
 		c.unknown("guards", err)
 	case len(found) == 0 && c.Name != "":
-		c.add(Failed, "guards", fmt.Sprintf("no sidecar or gateway is named %s", c.Name), "name its Deployment or its pod, and its namespace with -n")
+		c.add(Failed, "guards", fmt.Sprintf("no sidecar or gateway is named %s", c.Name),
+			"name its Deployment or its pod, and its namespace with -n")
 	case len(found) == 0:
-		c.add(Warning, "guards", "no sidecar or gateway runs here, so your own permissions are checked, which serve would use",
-			"look elsewhere with -n or -A, or describe the guard that you plan with --policy, --service-account and --guard-account")
-		c.checkRights(ctx, Plan{}, &policy.Policy{})
+		c.add(Warning, "guards",
+			"no sidecar or gateway runs here, so your own permissions are checked, which serve would use",
+			"look elsewhere with -n or -A, or describe the guard that you plan with --policy, "+
+				"--service-account and --guard-account")
+		c.checkPermissions(ctx, Plan{}, &policy.Policy{})
 	}
 	for _, g := range found {
 		c.guard = g.String()

@@ -1,4 +1,4 @@
 // Package check verifies a policy and what a guard needs of its cluster: the server's version,
-// the rights of the guard and of the routed accounts, and a gateway's certificate. It changes
-// nothing, and each finding that is not a pass says how to mend it.
+// the permissions of the guard and of the routed accounts, and a gateway's certificate. It changes
+// nothing, and each finding that is not a pass says how to fix it.
 package check

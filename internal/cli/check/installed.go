@@ -13,14 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/workload"
-	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
 )
-
-var configMaps = kube.Resource("", "v1", "configmaps")
-
-func accountOf(pod *corev1.Pod) string { return workload.Account(pod.Namespace, pod.Spec) }
 
 // planOf reads a running guard's flags, and the port that it serves HTTPS on.
 func planOf(replica guards.Replica) (plan Plan, port int32, err error) {
@@ -36,7 +31,7 @@ func planOf(replica guards.Replica) (plan Plan, port int32, err error) {
 	if err := flags.Parse(slices.Concat(replica.Container.Command, replica.Container.Args)); err != nil {
 		return plan, 0, err
 	}
-	plan.Account = accountOf(replica.Pod)
+	plan.Account = guard.Account(replica.Pod.Namespace, replica.Pod.Spec)
 	_, portText, err := net.SplitHostPort(*listen)
 	if err != nil {
 		return plan, 0, err
@@ -55,7 +50,8 @@ func (c *checker) checkGuard(ctx context.Context, g *guards.Guard) {
 	}
 	var content []byte
 	if plan.PolicyFile != "" {
-		if content, err = c.mountedFile(ctx, replica, plan.PolicyFile); err != nil {
+		content, err = c.mountedFile(ctx, replica, plan.PolicyFile)
+		if err != nil {
 			c.unknown("policy", err)
 			return
 		}
@@ -65,11 +61,11 @@ func (c *checker) checkGuard(ctx context.Context, g *guards.Guard) {
 		return
 	}
 	if g.Gateway {
-		c.checkGateway(ctx, g, port, p, c.checkRights(ctx, plan, p))
+		c.checkGateway(ctx, g, port, p, c.checkPermissions(ctx, plan, p))
 		return
 	}
 	// A sidecar has one caller, and shares its account.
-	c.checkGuardRights(ctx, plan)
+	c.checkGuardPermissions(ctx, plan)
 	if c.checkRouted(plan.Account, p) {
 		c.checkAccounts(ctx, plan, p, []string{plan.Account})
 	}
@@ -77,7 +73,8 @@ func (c *checker) checkGuard(ctx context.Context, g *guards.Guard) {
 
 func (c *checker) checkRouted(account string, p *policy.Policy) bool {
 	if !p.Covers(account) {
-		c.add(Failed, "route", fmt.Sprintf("%s uses this guard, but no route matches it, so its writes pass through unguarded", account),
+		c.add(Failed, "route",
+			fmt.Sprintf("%s uses this guard, but no route matches it, so its writes pass through unguarded", account),
 			"add the account to the serviceAccounts of a route")
 	}
 	return p.Covers(account)
@@ -106,7 +103,9 @@ func sourceOf(pod *corev1.Pod, volumeName, file string) (configMap, key string) 
 		switch {
 		case volume.Name != volumeName:
 		case volume.ConfigMap != nil:
-			sources = append(sources, corev1.ConfigMapProjection{LocalObjectReference: volume.ConfigMap.LocalObjectReference, Items: volume.ConfigMap.Items})
+			sources = append(sources, corev1.ConfigMapProjection{
+				LocalObjectReference: volume.ConfigMap.LocalObjectReference, Items: volume.ConfigMap.Items,
+			})
 		case volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {
 				if source.ConfigMap != nil {
@@ -131,11 +130,11 @@ func sourceOf(pod *corev1.Pod, volumeName, file string) (configMap, key string) 
 // configMapValue returns nothing for a key that is not there, as an empty file would.
 func (c *checker) configMapValue(ctx context.Context, namespace, name, key string) ([]byte, error) {
 	var configMap corev1.ConfigMap
-	if err := c.client.Get(ctx, configMaps.In(namespace).Named(name), &configMap); err != nil {
+	if err := c.client.Get(ctx, guard.ConfigMaps.In(namespace).Named(name), &configMap); err != nil {
 		return nil, err
 	}
-	if text, ok := configMap.Data[key]; ok {
-		return []byte(text), nil
+	if value, ok := configMap.Data[key]; ok {
+		return []byte(value), nil
 	}
 	return configMap.BinaryData[key], nil
 }

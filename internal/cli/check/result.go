@@ -3,7 +3,6 @@ package check
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/text"
@@ -30,8 +29,8 @@ type Finding struct {
 	Guard   string `json:"guard,omitempty"`
 	Check   string `json:"check"`
 	Message string `json:"message"`
-	// Cure says what to do. Commands, if there are any, do it.
-	Cure     string   `json:"cure,omitempty"`
+	// Fix says what to do. Commands, if there are any, do it.
+	Fix      string   `json:"cure,omitempty"`
 	Commands []string `json:"commands,omitempty"`
 }
 
@@ -50,15 +49,19 @@ func (r *Result) Count(level Level) (n int) {
 	return n
 }
 
-var levelColors = map[Level]output.Color{Passed: output.Good, Warning: output.Warning, Failed: output.Bad, Unknown: output.Bad}
+var levelColors = map[Level]output.Color{
+	Passed: output.Good, Warning: output.Warning, Failed: output.Bad, Unknown: output.Bad,
+}
 
-// Print shows a table for each guard, and then the cures.
+// Print shows a table for each guard, and then the fixes.
 func (r *Result) Print(p *output.Printer) {
 	for rest := r.Findings; len(rest) > 0; {
 		g, rows := rest[0].Guard, [][]output.Cell(nil)
 		for ; len(rest) > 0 && rest[0].Guard == g; rest = rest[1:] {
 			f := rest[0]
-			rows = append(rows, []output.Cell{{Text: f.Check}, {Text: string(f.Level), Color: levelColors[f.Level]}, {Text: f.Message}})
+			rows = append(rows, []output.Cell{
+				{Text: f.Check}, {Text: string(f.Level), Color: levelColors[f.Level]}, {Text: f.Message},
+			})
 		}
 		if g != "" {
 			p.Line("%s:", g)
@@ -68,20 +71,21 @@ func (r *Result) Print(p *output.Printer) {
 	}
 	var printed []string
 	for _, f := range r.Findings {
-		cure := fmt.Sprint(f.Check, f.Cure, f.Commands)
-		if f.Cure == "" || slices.Contains(printed, cure) {
+		fix := fmt.Sprint(f.Check, f.Fix, f.Commands)
+		if f.Fix == "" || slices.Contains(printed, fix) {
 			continue
 		}
-		printed = append(printed, cure)
-		p.Line("To fix %q: %s", f.Check, f.Cure)
+		printed = append(printed, fix)
+		p.Line("To fix %q: %s", f.Check, f.Fix)
 		for _, command := range f.Commands {
 			p.Line("  %s", command)
 		}
 		p.Line("")
 	}
-	counts := []string{fmt.Sprint(r.Count(Passed), " ok"), text.Count(r.Count(Warning), "warning"), fmt.Sprint(r.Count(Failed), " failed")}
+	counts := fmt.Sprintf("%d ok, %s, %d failed",
+		r.Count(Passed), text.Count(r.Count(Warning), "warning"), r.Count(Failed))
 	if n := r.Count(Unknown); n > 0 {
-		counts = append(counts, fmt.Sprint(n, " could not be checked"))
+		counts += fmt.Sprintf(", %d could not be checked", n)
 	}
-	p.Line("%s.", strings.Join(counts, ", "))
+	p.Line("%s.", counts)
 }

@@ -8,19 +8,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"replicaguard.io/replicaguard/internal/cli/output"
-	"replicaguard.io/replicaguard/internal/cli/rights"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 const reviewsAtOnce = 8
 
-func (c *checker) allowed(ctx context.Context, account string, right kube.Right) (bool, error) {
-	return rights.Allowed(ctx, c.client, account, right)
-}
-
-// sift returns the items for which keep is true, asking about several at once.
-func sift[T any](ctx context.Context, items []T, keep func(context.Context, T) (bool, error)) ([]T, error) {
+// filterConcurrently returns the items for which keep is true, asking about several at once.
+func filterConcurrently[T any](
+	ctx context.Context, items []T, keep func(context.Context, T) (bool, error),
+) ([]T, error) {
 	keeps := make([]bool, len(items))
 	asking, ctx := errgroup.WithContext(ctx)
 	asking.SetLimit(reviewsAtOnce)
@@ -42,22 +40,23 @@ func sift[T any](ctx context.Context, items []T, keep func(context.Context, T) (
 	return kept, nil
 }
 
-// need is a set of rights, and what comes of lacking one.
+// need is a set of permissions, and what comes of lacking one.
 type need struct {
-	rights      []kube.Right
+	permissions []kube.Right
 	level       Level
 	consequence string
 }
 
-// require adds a finding for each resource and namespace in which the account lacks a right,
+// require adds a finding for each resource and namespace in which the account lacks a permission,
 // and reports whether it lacks none.
 func (c *checker) require(ctx context.Context, check, account string, needs ...need) bool {
+	isMissing := func(ctx context.Context, permission kube.Right) (bool, error) {
+		allowed, err := guard.Allowed(ctx, c.client, account, permission)
+		return !allowed, err
+	}
 	complete := true
 	for _, n := range needs {
-		missing, err := sift(ctx, n.rights, func(ctx context.Context, right kube.Right) (bool, error) {
-			allowed, err := c.allowed(ctx, account, right)
-			return !allowed, err
-		})
+		missing, err := filterConcurrently(ctx, n.permissions, isMissing)
 		if err != nil {
 			c.unknown(check, err)
 			return false
@@ -78,31 +77,36 @@ func (c *checker) require(ctx context.Context, check, account string, needs ...n
 	return complete
 }
 
-func (c *checker) lacks(check, account string, right kube.Right, verbs []string, n need) {
-	right.Verb = strings.Join(verbs, " and ")
+func (c *checker) lacks(check, account string, permission kube.Right, verbs []string, n need) {
+	permission.Verb = strings.Join(verbs, " and ")
 	if account == "" {
-		c.add(n.level, check, fmt.Sprintf("you may not %s, so %s", right, n.consequence),
+		c.add(n.level, check, fmt.Sprintf("you may not %s, so %s", permission, n.consequence),
 			"ask for that permission, or name the account that the guard will run as with --guard-account")
 		return
 	}
-	c.add(n.level, check, fmt.Sprintf("%s may not %s, so %s", account, right, n.consequence), "grant the permission", grantCommands(account, right, verbs)...)
+	c.add(n.level, check, fmt.Sprintf("%s may not %s, so %s", account, permission, n.consequence),
+		"grant the permission", grantCommands(account, permission, verbs)...)
 }
 
-// grantCommands are the kubectl commands that give an account verbs on the right's resource.
-func grantCommands(account string, right kube.Right, verbs []string) []string {
+// grantCommands are the kubectl commands that give an account verbs on the permission's resource.
+func grantCommands(account string, permission kube.Right, verbs []string) []string {
 	account = strings.Replace(account, "/", ":", 1)
 	// kubectl wants a subresource after the group: deployments.apps/scale.
-	resource := right.Resource
+	resource := permission.Resource
 	name, subresource, _ := strings.Cut(resource.Resource, "/")
 	resource.Resource = name
 	target := strings.TrimSuffix(resource.String()+"/"+subresource, "/")
-	role := strings.Join([]string{"replicaguard", account, strings.Join(verbs, "-"), strings.ReplaceAll(target, "/", "-")}, ":")
+	role := fmt.Sprintf("replicaguard:%s:%s:%s",
+		account, strings.Join(verbs, "-"), strings.ReplaceAll(target, "/", "-"))
 	kind, scope := "clusterrole", []string(nil)
-	if right.Namespace != "" {
-		kind, scope = "role", []string{"-n", right.Namespace}
+	if permission.Namespace != "" {
+		kind, scope = "role", []string{"-n", permission.Namespace}
+	}
+	create := func(words ...string) string {
+		return text.Command(slices.Concat([]string{"kubectl", "create"}, words, scope)...)
 	}
 	return []string{
-		output.Command(append([]string{"kubectl", "create", kind, role, "--verb=" + strings.Join(verbs, ","), "--resource=" + target}, scope...)...),
-		output.Command(append([]string{"kubectl", "create", kind + "binding", role, "--" + kind + "=" + role, "--serviceaccount=" + account}, scope...)...),
+		create(kind, role, "--verb="+strings.Join(verbs, ","), "--resource="+target),
+		create(kind+"binding", role, "--"+kind+"="+role, "--serviceaccount="+account),
 	}
 }

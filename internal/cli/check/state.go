@@ -3,10 +3,8 @@ package check
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -18,8 +16,8 @@ const (
 // checkState fails for a guard that is lost or cannot start, and for an operator that bypasses it.
 func (c *checker) checkState(ctx context.Context, g *guards.Guard) {
 	c.Progress.Update("Asking the %s", g)
-	for _, row := range g.Status(ctx, c.client, status.DefaultPeriod).Rows {
-		message := strings.ReplaceAll(string(row.State), "-", " ")
+	for _, row := range g.Status(ctx, status.DefaultPeriod).Rows {
+		message := row.State.Words()
 		if row.Kind == guards.KindGateway && row.Caller != "" {
 			message = fmt.Sprintf("%s is %s", row.Caller, message)
 		}
@@ -40,9 +38,10 @@ func (c *checker) checkState(ctx context.Context, g *guards.Guard) {
 }
 
 func (c *checker) checkRecord(g *guards.Guard) {
-	if _, err := guard.ParseWorkload(g.Workload); err != nil || g.Record != nil || !g.Runs() {
+	if !g.ID.HasRecord() || g.Record != nil || !g.Runs() {
 		return
 	}
 	fix, commands := g.RecordFix()
-	c.add(Warning, recordCheck, "it keeps no record, so its loss would go unnoticed, its mode cannot be switched, and a restart clears its evidence", fix, commands...)
+	c.add(Warning, recordCheck, "it keeps no record, so its loss would go unnoticed, its mode cannot be switched, "+
+		"and a restart clears its evidence", fix, commands...)
 }

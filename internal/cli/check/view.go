@@ -25,26 +25,31 @@ func (c *checker) checkViews(p *policy.Policy) {
 			workloads = append(workloads, fmt.Sprintf("workloads%s whose owner is %s", named, rule.Owner))
 		}
 		c.add(Warning, "view",
-			fmt.Sprintf("routes[%d] has both view: asked and writeBack; writeBack wins on %s, so the operator sees their live spec.replicas", i, strings.Join(workloads, ", and on ")),
-			"keep both only if the view is for the operator's other workloads; otherwise take view: asked off the route, or remove its writeBack")
+			fmt.Sprintf("routes[%d] has both view: asked and writeBack; "+
+				"writeBack wins on %s, so the operator sees their live spec.replicas",
+				i, strings.Join(workloads, ", and on ")),
+			"keep both only if the view is for the operator's other workloads; "+
+				"otherwise take view: asked off the route, or remove its writeBack")
 	}
 }
 
-// viewRights are those that view: asked takes on the workloads that the account writes through /scale. The
+// viewPermissions are those that view: asked takes on the workloads that the account writes through /scale. The
 // annotation lives on the workload, and a Scale cannot carry it.
-func viewRights(account string, p *policy.Policy, reads []kube.Right) (rights []kube.Right) {
-	for _, right := range reads {
-		right.Resource.Resource = strings.TrimSuffix(right.Resource.Resource, "/scale")
-		route, _ := p.Match(account, right.Namespace)
+func viewPermissions(account string, p *policy.Policy, reads []kube.Right) (permissions []kube.Right) {
+	for _, permission := range reads {
+		permission.Resource.Resource = strings.TrimSuffix(permission.Resource.Resource, "/scale")
+		route, _ := p.Match(account, permission.Namespace)
+		viewed := route.Mode == policy.Enforce && route.View == policy.ViewAsked && route.Views(permission.Resource)
 		// An account that may write the workload itself has patch or update, and either will do.
-		if route.Mode != policy.Enforce || route.View != policy.ViewAsked || !route.Views(right.Resource) || slices.Contains(reads, right) {
+		if !viewed || slices.Contains(reads, permission) {
 			continue
 		}
-		for _, right.Verb = range []string{"get", "patch"} {
-			if !slices.Contains(rights, right) {
-				rights = append(rights, right)
+		for _, verb := range []string{"get", "patch"} {
+			permission.Verb = verb
+			if !slices.Contains(permissions, permission) {
+				permissions = append(permissions, permission)
 			}
 		}
 	}
-	return rights
+	return permissions
 }

@@ -1,3 +1,4 @@
-// Package guards finds the sidecars and gateways of a cluster by their pods and their records,
-// asks them through the API server's port-forward, and switches their mode.
+// Package guards finds the sidecars and gateways that run in a cluster, judges their health, and asks them for their
+// status through the API server's port-forward. Every command that looks at a running guard does it through this
+// package, so they cannot disagree.
 package guards

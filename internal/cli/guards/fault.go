@@ -8,8 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/output"
-	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -42,44 +41,56 @@ type Fault struct {
 	Commands []string `json:"commands,omitempty"`
 }
 
-// Runs reports whether any replica does.
-func (g *Guard) Runs() bool {
-	return slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Pod.Status.Phase == corev1.PodRunning })
-}
+// Words returns the state as a table prints it.
+func (s State) Words() string { return strings.ReplaceAll(string(s), "-", " ") }
 
-func (g *Guard) command(verb string, flags ...string) string {
-	return output.Command(append([]string{"replicaguard", verb, strings.TrimPrefix(g.Workload, "deployment/"), "-n", g.Namespace}, flags...)...)
-}
+// IsBroken reports whether the operator is unguarded by mistake.
+func (s State) IsBroken() bool { return s == Lost || s == CannotStart || s == Bypassed }
+
+// Runs reports whether any replica does.
+func (g *Guard) Runs() bool { return slices.ContainsFunc(g.Replicas, Replica.runs) }
+
+func (r Replica) runs() bool { return r.Pod.Status.Phase == corev1.PodRunning }
 
 // RecordFix says how a guard comes to have a record.
 func (g *Guard) RecordFix() (fix string, commands []string) {
 	if g.Gateway {
 		return "upgrade the gateway's manifests and its image", nil
 	}
-	return "upgrade the sidecar with install or inject, which add the Role for it", []string{g.command("install", "--image", "IMAGE")}
+	return "upgrade the sidecar with install or inject, which add the Role for it",
+		[]string{g.ID.Command("install", "--image", "IMAGE")}
 }
 
+// podFault returns nil unless a pod shows that it cannot start.
 func (g *Guard) podFault() *Fault {
 	for _, r := range g.Replicas {
-		describe := output.Command("kubectl", "describe", "pod", r.Pod.Name, "-n", g.Namespace)
-		failure, failed := workload.FailureOf(r.Pod)
-		switch pending := time.Since(r.Pod.CreationTimestamp.Time); {
-		case r.lacksRestartPolicy():
-			return &Fault{
-				State: CannotStart, Fix: "inject again with --legacy-sidecar",
-				Cause: "the sidecar is an init container without restartPolicy, which a server before 1.29 drops, " +
-					"so the operator never starts",
-			}
-		case failed && failure.AboutImage() && strings.HasPrefix(failure.Container, "replicaguard") && !g.Gateway:
-			return &Fault{CannotStart, failure.String(), "name an image that the node can pull with the pod's imagePullSecrets", []string{g.command("install", "--image", "IMAGE")}}
-		case failed && failure.Reason == "CrashLoopBackOff":
-			logs := output.Command("kubectl", "logs", r.Pod.Name, "-n", g.Namespace, "-c", failure.Container, "--previous")
-			return &Fault{CannotStart, failure.String(), "read why it exits", []string{logs}}
-		case failed:
-			return &Fault{CannotStart, failure.String(), "see the pod's Events", []string{describe}}
-		case r.Pod.Status.Phase == corev1.PodPending && pending > maxPending:
-			return &Fault{CannotStart, fmt.Sprintf("pod %s has been Pending for %s", r.Pod.Name, text.Span(pending)), "see the pod's Events", []string{describe}}
+		failure, failed := guard.FailureOf(r.Pod)
+		age := time.Since(r.Pod.CreationTimestamp.Time)
+		fault := &Fault{
+			State: CannotStart, Cause: failure.String(), Fix: "see the pod's Events",
+			Commands: []string{text.Command("kubectl", "describe", "pod", r.Pod.Name, "-n", r.Pod.Namespace)},
 		}
+		switch {
+		case r.lacksRestartPolicy():
+			fault.Cause = "the sidecar is an init container without restartPolicy, which a server before 1.29 drops, " +
+				"so the operator never starts"
+			fault.Fix, fault.Commands = "inject again with --legacy-sidecar", nil
+		case failure.IsGuardImage() && !g.Gateway:
+			fault.Fix = "name an image that the node can pull with the pod's imagePullSecrets"
+			fault.Commands = []string{g.ID.Command("install", "--image", "IMAGE")}
+		case failure.Reason == "CrashLoopBackOff":
+			fault.Fix = "read why it exits"
+			fault.Commands = []string{
+				text.Command("kubectl", "logs", r.Pod.Name, "-n", r.Pod.Namespace, "-c", failure.Container,
+					"--previous"),
+			}
+		case failed:
+		case r.Pod.Status.Phase == corev1.PodPending && age > maxPending:
+			fault.Cause = fmt.Sprintf("pod %s has been Pending for %s", r.Pod.Name, text.Span(age))
+		default:
+			continue
+		}
+		return fault
 	}
 	return nil
 }

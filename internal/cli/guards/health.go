@@ -7,36 +7,29 @@ import (
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/deployer"
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/installed"
-	"replicaguard.io/replicaguard/internal/cli/rights"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
 // examine sets Fault and Settings. It is the one place that judges what is installed, so every command agrees.
-// It reports false where the traces are of no guard.
-func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) {
+// It reports false if what was found is no guard after all.
+func (g *Guard) examine(ctx context.Context) (exists bool) {
 	g.Fault = g.podFault()
-	id, isWorkload := g.id()
-	if !isWorkload {
+	if !g.ID.HasRecord() {
 		return true
 	}
-	live, err := workload.Read(ctx, client, id)
+	live, err := guard.GetWorkload(ctx, g.client, g.ID)
 	if err != nil {
 		return g.examineWithoutWorkload(err)
 	}
 	template := live.Spec.Template
-	g.Gateway, g.account = g.Gateway || IsGateway(template.Labels), live.Account()
+	g.Gateway, g.account = g.Gateway || guard.IsGateway(template.Labels), live.Account()
 	if !g.Gateway {
-		g.Settings, _ = g.inventory.Objects.Settings(live) // A workload from the server always reads.
+		g.Settings = g.inventory.Objects.Settings(live)
 	}
 	if g.Settings != nil && g.Settings.UsesGateway() {
 		// The gateway reports on this operator. A sidecar's record and pods may be there until the move is done.
@@ -47,28 +40,28 @@ func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) 
 		g.Fault = &Fault{
 			State: Lost, Cause: "the pod template no longer points at a gateway",
 			Fix:      "point it at the gateway, or if you removed that on purpose, delete what is left",
-			Commands: []string{g.command("install", "--gateway", "HOST"), g.command("uninstall")},
+			Commands: []string{g.ID.Command("install", "--gateway", "HOST"), g.ID.Command("uninstall")},
 		}
 		return true
 	}
 
-	cause := g.lossOfSidecar(ctx, client, live)
+	cause := g.lossOfSidecar(ctx, live)
 	if cause == "" && g.Settings != nil {
-		cause = cmp.Or(g.lossOfPolicy(ctx, client), g.lossOfPermissions(ctx, client))
+		cause = cmp.Or(g.lossOfPolicy(ctx), g.lossOfPermissions(ctx))
 	}
 	switch {
 	case cause != "":
 		g.Fault = g.lost(live, cause)
-	case live.Refusal() != "":
+	case live.ReplicaFailure() != "":
 		g.Fault = &Fault{
-			State: CannotStart, Cause: "its pod is refused: " + live.Refusal(),
+			State: CannotStart, Cause: "its pod is refused: " + live.ReplicaFailure(),
 			Fix: "let the pod in, or take the guard out",
 		}
 	case len(g.Replicas) > 0:
 	case live.Desired() == 0:
 		g.Fault = &Fault{State: Stopped}
 	default:
-		reason := cmp.Or(live.Held(), live.Rollout(), "none has been created")
+		reason := cmp.Or(live.RolloutBlocker(), live.RolloutStatus(), "none has been created")
 		cause := "no pod has the guard yet, since " + reason
 		g.Fault = &Fault{State: Unknown, Cause: cause, Fix: "let the rollout finish"}
 	}
@@ -78,21 +71,14 @@ func (g *Guard) examine(ctx context.Context, client *kube.Client) (exists bool) 
 // hadGateway reports whether all that is left are the ConfigMaps that come with a gateway.
 func (g *Guard) hadGateway() bool {
 	return g.Settings == nil && g.Record == nil && len(g.Replicas) == 0 &&
-		g.inventory.Objects.Find((*installed.Object).ComesWithSidecar) == nil
-}
-
-// id reports false for a Job or a bare pod.
-func (g *Guard) id() (guard.Workload, bool) {
-	id, err := guard.ParseWorkload(g.Namespace + "/" + g.Workload)
-	return id, err == nil
+		g.inventory.Objects.Find((*guard.Object).ComesWithSidecar) == nil
 }
 
 func (g *Guard) examineWithoutWorkload(err error) (exists bool) {
 	left := g.inventory.Objects
 	if g.Record != nil && len(g.Record.OwnerReferences) == 0 {
 		// With an owner, the garbage collector is about to delete it.
-		id, _ := g.id()
-		left = append(left, installed.RecordOf(id))
+		left = append(left, guard.RecordObject(g.ID))
 	}
 	switch {
 	case len(g.Replicas) > 0:
@@ -106,26 +92,28 @@ func (g *Guard) examineWithoutWorkload(err error) (exists bool) {
 	default:
 		g.Fault = &Fault{
 			State: Lost, Cause: "its workload is gone, and these are left: " + left.String(),
-			Fix: "delete what is left", Commands: []string{g.command("uninstall")},
+			Fix: "delete what is left", Commands: []string{g.ID.Command("uninstall")},
 		}
 	}
 	return true
 }
 
-func (g *Guard) lost(live *workload.Live, cause string) *Fault {
-	objects, install := g.inventory.Objects, []string(nil)
-	if g.Settings == nil || objects.HasOnlyUnprovenCopy(live, g.Record) {
-		install = append(install, "--image", "IMAGE")
+// lost returns the Fault of a lost sidecar, with the command that restores it.
+func (g *Guard) lost(live *guard.LiveWorkload, cause string) *Fault {
+	objects := g.inventory.Objects
+	var flags []string
+	if g.Settings == nil || objects.HasOnlyUntrustedSettings(live, g.Record) {
+		flags = append(flags, "--image", "IMAGE")
 	}
 	if g.Settings != nil {
 		if whole := objects.PartlyBound(live.ID, g.Settings.WatchNamespaces); whole != nil {
-			install = append(install, "--watch-namespace="+strings.Join(whole, ","))
+			flags = append(flags, "--watch-namespace="+strings.Join(whole, ","))
 		}
 	}
 	fault := &Fault{
 		State: Lost, Cause: cause,
 		Fix:      "put the guard back as it was, or if you removed it on purpose, delete what is left",
-		Commands: []string{g.command("install", install...), g.command("uninstall")},
+		Commands: []string{g.ID.Command("install", flags...), g.ID.Command("uninstall")},
 	}
 	if g.Settings == nil {
 		fault.Fix = "put the guard back with the flags that it had, of which no copy is left, " +
@@ -138,19 +126,19 @@ func (g *Guard) lost(live *workload.Live, cause string) *Fault {
 }
 
 // lossOfSidecar says why the workload's pods lack a whole sidecar or will come to, or returns "".
-func (g *Guard) lossOfSidecar(ctx context.Context, client *kube.Client, live *workload.Live) string {
+func (g *Guard) lossOfSidecar(ctx context.Context, live *guard.LiveWorkload) string {
 	pod := live.Spec.Template.Spec
-	_, _, runsGuard := guardIn(pod)
+	_, _, runsGuard := guard.ServerContainer(pod)
 	admitted := slices.ContainsFunc(g.Replicas, func(r Replica) bool {
-		return r.Pod.Annotations[inject.RevisionAnnotation] != ""
+		return guard.RevisionOf(r.Pod) != ""
 	})
-	missing := inject.MissingPart(pod)
+	missing := guard.MissingPart(pod)
 	switch {
 	case missing == "":
 		return ""
-	case g.Settings != nil && g.Settings.Into == inject.IntoPods, g.Settings == nil && admitted:
-		return g.lossOfAdmission(ctx, client, live)
-	case runsGuard && g.Settings == nil && !workload.UsesOwnCluster(pod), runsGuard && g.Gateway:
+	case g.Settings != nil && g.Settings.Into == guard.IntoPods, g.Settings == nil && admitted:
+		return g.lossOfAdmission(ctx, live)
+	case runsGuard && g.Settings == nil && !guard.UsesOwnCluster(pod), runsGuard && g.Gateway:
 		// A gateway, or a sidecar that someone has wired up by hand.
 		return ""
 	}
@@ -161,49 +149,46 @@ func (g *Guard) lossOfSidecar(ctx context.Context, client *kube.Client, live *wo
 	return cause
 }
 
-func (g *Guard) lossOfAdmission(ctx context.Context, client *kube.Client, live *workload.Live) string {
+func (g *Guard) lossOfAdmission(ctx context.Context, live *guard.LiveWorkload) string {
 	objects := g.inventory.Objects
-	policy := objects.OfKind(inject.AdmissionPolicyKind)
-	matchesAccount := func(condition admissionv1.MatchCondition) bool {
-		account := cmp.Or(live.Spec.Template.Spec.ServiceAccountName, "default")
-		return condition.Expression == inject.AccountCondition(account)
-	}
+	policy := objects.AdmissionPolicy()
 	switch {
-	case g.inventory.HidesAdmission:
+	case g.inventory.AdmissionForbidden:
 	case policy == nil:
 		return "its admission policy is gone"
-	case objects.OfKind(inject.AdmissionBindingKind) == nil:
+	case objects.OfKind(guard.AdmissionBindingKind) == nil:
 		return "the binding of its admission policy is gone"
-	case !slices.ContainsFunc(policy.Spec.MatchConditions, matchesAccount):
+	case !policy.Spec.MatchesAccount(live.Spec.Template.Spec):
 		return "its admission policy no longer matches, since the pods' service account is now " + live.Account()
 	}
 
 	// Only the server can tell what the policy does. A user who may not create pods does without that.
-	next, err := live.DryRunPod(ctx, client, live.Spec.Template)
-	if err == nil && inject.MissingPart(next.Spec) != "" {
+	next, err := live.DryRunPod(ctx, g.client, live.Spec.Template)
+	if err == nil && guard.MissingPart(next.Spec) != "" {
 		cause := "its admission policy no longer matches, so a new pod would get no sidecar"
-		_, refusal := inject.Live(live.JSON, inject.Options{Current: g.Settings})
+		_, refusal := live.Inject(guard.Overrides{Current: g.Settings})
 		if refusal != nil && g.Settings != nil {
 			cause += ": " + refusal.Error()
 		}
 		return cause
 	}
-	if i := slices.IndexFunc(g.unguarded, func(pod *corev1.Pod) bool { return live.WouldKeep(pod) }); i >= 0 {
+	if i := slices.IndexFunc(g.unguarded, live.WouldKeep); i >= 0 {
 		return "pod " + g.unguarded[i].Name + " came up without the sidecar"
 	}
 	return ""
 }
 
-func (g *Guard) lossOfPolicy(ctx context.Context, client *kube.Client) string {
+func (g *Guard) lossOfPolicy(ctx context.Context) string {
 	name := g.Settings.PolicyConfigMap
-	if name == "" || !apierrors.IsNotFound(client.Get(ctx, guard.ConfigMaps.In(g.Namespace).Named(name), nil)) {
+	ref := guard.ConfigMaps.In(g.ID.Namespace).Named(name)
+	if name == "" || !apierrors.IsNotFound(g.client.Get(ctx, ref, nil)) {
 		return ""
 	}
 	return "the ConfigMap " + name + " with its policy is gone, so a new pod cannot start"
 }
 
 // lossOfPermissions asks the server only where a binding is missing, since the account may have another.
-func (g *Guard) lossOfPermissions(ctx context.Context, client *kube.Client) string {
+func (g *Guard) lossOfPermissions(ctx context.Context) string {
 	watched := g.Settings.WatchNamespaces
 	if scope, bound := g.inventory.Objects.BoundTo(g.account).Scope(watched); bound && slices.Equal(scope, watched) {
 		return ""
@@ -212,10 +197,10 @@ func (g *Guard) lossOfPermissions(ctx context.Context, client *kube.Client) stri
 		watched = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range watched {
-		right := kube.Resource("autoscaling", "v1", "horizontalpodautoscalers").In(namespace).Right("list")
-		allowed, err := rights.Allowed(ctx, client, g.account, right)
+		permission := kube.Resource("autoscaling", "v1", "horizontalpodautoscalers").In(namespace).Right("list")
+		allowed, err := guard.Allowed(ctx, g.client, g.account, permission)
 		if err == nil && !allowed {
-			return fmt.Sprintf("a binding is missing, so %s may not %s", g.account, right)
+			return fmt.Sprintf("a binding is missing, so %s may not %s", g.account, permission)
 		}
 	}
 	return ""

@@ -5,15 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
@@ -35,7 +32,7 @@ type Row struct {
 	Name   string `json:"name"`
 	Caller string `json:"caller,omitempty"`
 	Fault
-	// Until is when the mode switches back.
+	// Until is when a mode override ends.
 	Until time.Time `json:"until,omitzero"`
 	// Guard is as in Report. Kind is sidecar or gateway, and Version is replicaguard's.
 	Guard    string         `json:"guard"`
@@ -44,14 +41,17 @@ type Row struct {
 	Verdict  status.Verdict `json:"verdict,omitempty"`
 	Evidence string         `json:"evidence,omitempty"`
 	// Flags are a sidecar's settings, as install takes them.
-	Flags    []string `json:"flags,omitempty"`
-	settings *inject.Settings
+	Flags    []string        `json:"flags,omitempty"`
+	Settings *guard.Settings `json:"-"`
 }
 
-func (g *Guard) rows(ctx context.Context, client *kube.Client, report Report) []Row {
-	own := Row{Namespace: g.Namespace, Name: strings.TrimPrefix(g.Workload, "deployment/"), Guard: report.Guard, Kind: KindSidecar, Version: report.Version}
+func (g *Guard) rows(ctx context.Context, report Report) []Row {
+	own := Row{
+		Namespace: g.ID.Namespace, Name: g.ID.Argument(),
+		Guard: report.Guard, Kind: KindSidecar, Version: report.Version,
+	}
 	if g.Settings != nil {
-		own.Flags, own.settings = g.Settings.Flags(), g.Settings
+		own.Flags, own.Settings = g.Settings.Flags(), g.Settings
 	}
 	fault := g.Fault
 	if fault == nil && report.Unreachable == len(report.Replicas) {
@@ -59,11 +59,11 @@ func (g *Guard) rows(ctx context.Context, client *kube.Client, report Report) []
 	}
 	if g.Gateway {
 		own.Kind = KindGateway
-		return g.gatewayRows(ctx, client, report, own, fault)
+		return g.gatewayRows(ctx, report, own, fault)
 	}
-	operator := status.Operator{Caller: g.account, Routed: true}
-	if i := slices.IndexFunc(report.Operators, func(o status.Operator) bool { return o.Caller == g.account }); i >= 0 {
-		operator = report.Operators[i]
+	operator := report.Operator(g.account)
+	if operator.Caller == "" {
+		operator = status.Operator{Caller: g.account, Routed: true}
 	}
 	if fault == nil {
 		fault = g.unusedSidecar(report)
@@ -76,24 +76,32 @@ func (g *Guard) silent(report Report) *Fault {
 	if !g.Runs() {
 		return &Fault{State: Starting}
 	}
-	return &Fault{State: Unknown, Cause: "it did not answer: " + report.Problems[len(report.Problems)-1].Message, Fix: "check that the pod runs, and that you may port-forward to it"}
+	return &Fault{
+		State: Unknown, Cause: "it did not answer: " + report.lastFailure(),
+		Fix: "check that the pod runs, and that you may port-forward to it",
+	}
 }
 
+// row completes an operator's row. A fault that is not nil wins over what the report says.
 func (g *Guard) row(row Row, o status.Operator, report Report, fault *Fault) Row {
 	row.Caller, row.Verdict, row.Evidence = o.Caller, o.Verdict, o.Evidence
+	// A guard states an operator's mode only after that operator's first request.
 	if s, ok := policy.SwitchFor(report.Switches, o.Caller); ok {
-		// A guard knows of no operator before its first request.
 		row.Until, o.Mode = s.Until, cmp.Or(o.Mode, s.Mode)
 	} else if o.Mode == "" && len(g.Replicas) > 0 && slices.Contains(g.Replicas[0].Container.Args, "--mode=audit") {
-		// A guard does not say before its first request.
 		o.Mode = policy.Audit
 	}
-	stuck := slices.IndexFunc(report.Problems, func(p status.Problem) bool { return p.Kind == string(finding.Stuck) && p.Caller == o.Caller })
+	stuck := slices.IndexFunc(report.Problems, func(p status.Problem) bool {
+		return p.Kind == string(finding.Stuck) && p.Caller == o.Caller
+	})
 	switch {
 	case fault != nil:
 		row.Fault = *fault
 	case !o.Routed:
-		row.Fault = Fault{State: Bypassed, Cause: "no route of the policy matches " + o.Caller, Fix: "add it to the serviceAccounts of a route"}
+		row.Fault = Fault{
+			State: Bypassed, Cause: "no route of the policy matches " + o.Caller,
+			Fix: "add it to the serviceAccounts of a route",
+		}
 	case o.Mode == policy.Pass:
 		row.State = Paused
 	case stuck >= 0:
@@ -106,25 +114,18 @@ func (g *Guard) row(row Row, o status.Operator, report Report, fault *Fault) Row
 	return row
 }
 
-func (r Row) withLagging(owners []LaggingOwner) Row {
-	if i := slices.IndexFunc(owners, func(o LaggingOwner) bool { return o.Workload.Caller == r.Caller }); i >= 0 && r.State == Guarded {
-		r.Fault = Fault{State: Stuck, Cause: owners[i].Message}
-	}
-	return r
-}
-
-// Answered counts the requests that the API server has accepted through the guard's present pods.
-// For a replica that did not answer, it goes by the record.
+// Answered counts the requests that the API server has accepted through the guard's present pods, in all the
+// processes that those have run. For a replica that did not answer, it goes by the record.
 func (g *Guard) Answered(report Report) (n int64) {
 	for i, replica := range g.Replicas {
-		answer, host := report.answers[i], replica.Pod.Name
-		if len(answer.Processes) > 0 {
-			host = answer.Processes[0].Host
-			n += answer.Processes[0].Answered
+		current := status.Process{Host: replica.Pod.Name}
+		if answer := report.answers[i]; len(answer.Processes) > 0 {
+			current = answer.Processes[0]
 		}
+		n += current.Answered
+		started := replica.Pod.Status.StartTime
 		for _, p := range report.Processes {
-			counted := len(answer.Processes) > 0 && p.ID == answer.Processes[0].ID
-			if started := replica.Pod.Status.StartTime; !counted && p.Host == host && started != nil && !p.Started.Before(started.Time) {
+			if p.ID != current.ID && p.Host == current.Host && started != nil && !p.Started.Before(started.Time) {
 				n += p.Answered
 			}
 		}
@@ -132,6 +133,7 @@ func (g *Guard) Answered(report Report) (n int64) {
 	return n
 }
 
+// unusedSidecar returns nil once a request has come through the sidecar.
 func (g *Guard) unusedSidecar(report Report) *Fault {
 	if report.Unreachable > 0 || g.Answered(report) > 0 {
 		return nil
@@ -142,15 +144,17 @@ func (g *Guard) unusedSidecar(report Report) *Fault {
 	return noTraffic()
 }
 
+// isSettled reports whether a pod has been ready for long enough to have made a request.
 func isSettled(pod *corev1.Pod, now time.Time) bool {
-	since, ready := workload.ReadySince(pod)
+	since, ready := guard.ReadySince(pod)
 	return ready && now.Sub(since) >= maxSilence
 }
 
 func noTraffic() *Fault {
 	return &Fault{
 		State: Bypassed,
-		Cause: fmt.Sprintf("its pod has been ready for over %s, and none of its requests has come through the guard", text.Span(maxSilence)),
-		Fix:   "name the operator's container with -c, and see docs/clients.md for clients that need another --via",
+		Cause: fmt.Sprintf("its pod has been ready for over %s, and none of its requests has come through the guard",
+			text.Span(maxSilence)),
+		Fix: "name the operator's container with -c, and see docs/clients.md for clients that need another --via",
 	}
 }

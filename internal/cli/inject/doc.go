@@ -1,7 +1,4 @@
-// Package inject puts replicaguard in front of an operator by editing its
-// manifests, and takes it out again. It needs no cluster.
-//
-// Everything that it adds is known by its name, so an injection carries no
-// record of its own: a second run reads the settings back from the pod, takes
-// out what it finds and adds it afresh.
+// Package inject is the inject command. It puts a guard in front of an operator by editing the operator's manifests,
+// and takes it out again. It needs no cluster. It picks the workloads and prints the result, and package guard makes
+// the edits.
 package inject

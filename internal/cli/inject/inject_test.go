@@ -32,10 +32,46 @@ const (
         - name: own
           projected: {sources: [{serviceAccountToken: {path: token}}]}
 `
-	ownMount = "          volumeMounts:\n            - {name: own, mountPath: \"" + serviceAccountDir + "/\"}\n          ports:\n"
+	ownMount = "          volumeMounts:\n            - {name: own, mountPath: \"" + guard.ServiceAccountDir + "/\"}\n          ports:\n"
 )
 
-var withImage = Options{Settings: Settings{Image: image}}
+// These names are stored in users' manifests, so they must not change.
+const (
+	sidecarName         = "replicaguard"
+	keyVolume           = "replicaguard-key"
+	sharedVolume        = "replicaguard-shared"
+	keyDir              = "/var/run/secrets/replicaguard.io/key"
+	sharedDir           = "/var/run/secrets/replicaguard.io/shared"
+	evictableAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	imageUser           = 65532
+)
+
+// flags are Options with all fields on one level, so that a test can state them in one literal.
+type flags struct {
+	guard.Settings
+	Named               []string
+	Reset, Reverse      bool
+	Policy, GatewayCA   []byte
+	Current             *guard.Settings
+	Workload, Namespace string
+	Output              Output
+}
+
+func (f flags) options() Options {
+	overrides := guard.Overrides{
+		Settings: f.Settings, Named: f.Named, Reset: f.Reset, Policy: f.Policy, GatewayCA: f.GatewayCA,
+		Current: f.Current,
+	}
+	return Options{
+		Overrides: overrides, Workload: f.Workload, Namespace: f.Namespace, Output: f.Output, Reverse: f.Reverse,
+	}
+}
+
+func runOn(input []byte, f flags) (Result, error) {
+	return Run([]manifest.File{{Data: input}}, f.options())
+}
+
+var withImage = flags{Settings: guard.Settings{Image: image}}
 
 // sample returns the test operator with each old text replaced by the new one after it.
 func sample(t *testing.T, oldNew ...string) string {
@@ -50,9 +86,9 @@ func sample(t *testing.T, oldNew ...string) string {
 	return text
 }
 
-func run(t *testing.T, input string, options Options) string {
+func run(t *testing.T, input string, options flags) string {
 	t.Helper()
-	result, err := Run([]byte(input), options)
+	result, err := runOn([]byte(input), options)
 	require.NoError(t, err)
 	return string(result.Output)
 }
@@ -104,7 +140,7 @@ func TestCommentsSurviveWhereverTheyStand(t *testing.T) {
 				before = strings.TrimSuffix(before, "\n")
 			}
 			injected := run(t, before+comment+strings.Join(lines[i:], ""), legacy)
-			for _, text := range []string{injected, run(t, injected, Options{Reverse: true})} {
+			for _, text := range []string{injected, run(t, injected, flags{Reverse: true})} {
 				workload := strings.Split(text, "kind: Pod")[0]
 				assert.Equal(t, 1, strings.Count(workload, "# Mine."), "%q after line %d", comment, i)
 				assert.Contains(t, workload, "# pinned", "%q after line %d", comment, i)
@@ -118,19 +154,19 @@ func podOf(t *testing.T, text string) corev1.PodTemplateSpec {
 	return find[appsv1.Deployment](t, text, "Deployment").Spec.Template
 }
 
-func everyWay(t *testing.T) map[string]Options {
+func everyWay(t *testing.T) map[string]flags {
 	t.Helper()
 	ca, _, err := cert.GenerateSelfSignedCertKey("gateway", nil, nil)
 	require.NoError(t, err)
-	return map[string]Options{
+	return map[string]flags{
 		"default":    withImage,
-		"kubeconfig": {Settings: Settings{Image: image, Via: ViaKubeconfig, Audit: true}},
+		"kubeconfig": {Settings: guard.Settings{Image: image, Via: guard.ViaKubeconfig, Audit: true}},
 		"legacy": {
-			Settings: Settings{Image: image, LegacySidecar: true, WatchNamespaces: []string{"no", "b"}},
+			Settings: guard.Settings{Image: image, LegacySidecar: true, WatchNamespaces: []string{"no", "b"}},
 			Policy:   []byte(testPolicy),
 		},
 		"gateway":               {GatewayCA: ca},
-		"gateway by kubeconfig": {Settings: Settings{Via: ViaKubeconfig, Gateway: "guard.example:8443"}, GatewayCA: ca},
+		"gateway by kubeconfig": {Settings: guard.Settings{Via: guard.ViaKubeconfig, Gateway: "guard.example:8443"}, GatewayCA: ca},
 	}
 }
 
@@ -168,7 +204,7 @@ func TestEveryFormGivesTheSameObjectsAndComesBack(t *testing.T) {
 				assert.Equal(t, want[3:], got[3:])
 				assert.Equal(t, podOf(t, run(t, sample(t), options)), podOf(t, injected))
 				assert.Equal(t, injected, run(t, injected, options), "a second run")
-				assert.Equal(t, unspaced(input), unspaced(run(t, injected, Options{Reverse: true})), "the reverse")
+				assert.Equal(t, unspaced(input), unspaced(run(t, injected, flags{Reverse: true})), "the reverse")
 			})
 		}
 	}
@@ -192,14 +228,14 @@ func FuzzRun(f *testing.F) {
 	f.Add(seed, true)
 	f.Add([]byte(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "env": []}]}}`), false)
 	f.Fuzz(func(t *testing.T, input []byte, legacy bool) {
-		options := Options{Settings: Settings{Image: image, LegacySidecar: legacy}, Namespace: "ops"}
-		result, err := Run(input, options)
+		options := flags{Settings: guard.Settings{Image: image, LegacySidecar: legacy}, Namespace: "ops"}
+		result, err := runOn(input, options)
 		if err != nil {
 			return
 		}
 		injected := string(result.Output)
 		assert.Equal(t, injected, run(t, injected, options))
-		assert.NotContains(t, run(t, injected, Options{Reverse: true}), keyDir)
+		assert.NotContains(t, run(t, injected, flags{Reverse: true}), keyDir)
 	})
 }
 
@@ -208,7 +244,7 @@ func TestOneWayReplacesAnother(t *testing.T) {
 	for _, input := range []string{sample(t), sample(t, "      volumes: []\n", ownToken, "          ports:\n", ownMount)} {
 		for from, first := range ways {
 			injected := run(t, input, first)
-			assert.Equal(t, unspaced(input), unspaced(run(t, injected, Options{Reverse: true})), from)
+			assert.Equal(t, unspaced(input), unspaced(run(t, injected, flags{Reverse: true})), from)
 			for to, second := range ways {
 				second.Reset = true
 				assert.Equal(t, run(t, input, second), run(t, injected, second), "%s to %s", from, to)
@@ -219,10 +255,10 @@ func TestOneWayReplacesAnother(t *testing.T) {
 
 func TestAConfigMapPrintedApartNamesItsNamespace(t *testing.T) {
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: shop\n")
-	options := Options{Settings: Settings{Image: image}, Namespace: "ops", Policy: []byte(testPolicy)}
+	options := flags{Settings: guard.Settings{Image: image}, Namespace: "ops", Policy: []byte(testPolicy)}
 	guarded := run(t, input, options)
 	options.Output = OutputResources
-	for _, output := range []string{run(t, input, options), run(t, guarded, Options{Reverse: true, Output: OutputResources})} {
+	for _, output := range []string{run(t, input, options), run(t, guarded, flags{Reverse: true, Output: OutputResources})} {
 		policy := decode(t, output)[4]
 		assert.Equal(t, "ConfigMap ops/shop-replicaguard", policy.GetKind()+" "+policy.GetNamespace()+"/"+policy.GetName())
 	}
@@ -234,12 +270,12 @@ func TestTwoOperatorsInOneFileStayApart(t *testing.T) {
 	shop.Workload, bank.Workload = "deployment/sh*p", "ops/Deployment/bank"
 	both := run(t, run(t, input, shop), bank)
 	assert.Equal(t, both, run(t, both, shop))
-	assert.Equal(t, unspaced(run(t, input, bank)), unspaced(run(t, both, Options{Reverse: true, Workload: "shop"})))
+	assert.Equal(t, unspaced(run(t, input, bank)), unspaced(run(t, both, flags{Reverse: true, Workload: "shop"})))
 }
 
 func TestPolicyBecomesAConfigMap(t *testing.T) {
 	saved := "\uFEFF" + strings.ReplaceAll(testPolicy, "\n", "\r\n")
-	injected := run(t, sample(t), Options{Settings: Settings{Image: image}, Policy: []byte(saved)})
+	injected := run(t, sample(t), flags{Settings: guard.Settings{Image: image}, Policy: []byte(saved)})
 	assert.Equal(t, map[string]string{"policy.yaml": testPolicy}, find[corev1.ConfigMap](t, injected, "ConfigMap").Data)
 	assert.Contains(t, podOf(t, injected).Spec.InitContainers[0].Args, "--policy=/etc/replicaguard/policy.yaml")
 }
@@ -247,7 +283,7 @@ func TestPolicyBecomesAConfigMap(t *testing.T) {
 func TestGatewayCAFileNeverLeaksAKey(t *testing.T) {
 	ca, key, err := cert.GenerateSelfSignedCertKey("gateway", nil, nil)
 	require.NoError(t, err)
-	injected := run(t, sample(t), Options{GatewayCA: slices.Concat(key, ca)})
+	injected := run(t, sample(t), flags{GatewayCA: slices.Concat(key, ca)})
 	assert.Equal(t, string(ca), find[corev1.ConfigMap](t, injected, "ConfigMap").Data["ca.crt"])
 }
 
@@ -263,10 +299,10 @@ func TestSidecarOfARootPodHasItsOwnUser(t *testing.T) {
 func TestNamespaceComesFromABindingWhereTheChartOmitsIt(t *testing.T) {
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: shop\n") +
 		"---\nkind: RoleBinding\nsubjects: [{kind: ServiceAccount, name: shop, namespace: found}]\n"
-	assert.Contains(t, run(t, input, Options{Settings: Settings{Image: image}, Output: OutputResources}),
+	assert.Contains(t, run(t, input, flags{Settings: guard.Settings{Image: image}, Output: OutputResources}),
 		"namespace: found")
 	assert.Contains(t, run(t, input,
-		Options{Settings: Settings{Image: image}, Output: OutputResources, Namespace: "given"}), "namespace: given")
+		flags{Settings: guard.Settings{Image: image}, Output: OutputResources, Namespace: "given"}), "namespace: given")
 }
 
 func TestReverseNamesTheResourcesToDelete(t *testing.T) {
@@ -279,10 +315,10 @@ func TestReverseNamesTheResourcesToDelete(t *testing.T) {
 	for way, options := range everyWay(t) {
 		injected := run(t, sample(t), options)
 		want := names(injected)[3:]
-		if !options.NamesGateway() {
+		if !options.options().NamesGateway() {
 			want = append(want, "ConfigMap ops shop-replicaguard-record")
 		}
-		assert.Equal(t, want, names(run(t, injected, Options{Reverse: true, Output: OutputResources})), way)
+		assert.Equal(t, want, names(run(t, injected, flags{Reverse: true, Output: OutputResources})), way)
 	}
 }
 
@@ -290,16 +326,16 @@ func TestEachAddedObjectLeadsBackToItsWorkload(t *testing.T) {
 	for way, options := range everyWay(t) {
 		options.Output = OutputResources
 		for _, object := range decode(t, run(t, sample(t), options)) {
-			found, ok := AddedFor(&object)
+			found, ok := guard.AddedFor(&object)
 			assert.True(t, ok, way)
 			assert.Equal(t, guard.Workload{Namespace: "ops", Kind: "Deployment", Name: "shop"}, found, "%s: %s", way, object.GetName())
 
 			object.SetName("prod-" + object.GetName() + "-v2")
-			found, _ = AddedFor(&object)
+			found, _ = guard.AddedFor(&object)
 			assert.Equal(t, "prod-shop-v2", found.Name, "as Kustomize renames it")
 
 			object.SetAnnotations(nil)
-			_, ok = AddedFor(&object)
+			_, ok = guard.AddedFor(&object)
 			assert.False(t, ok, "someone else's object")
 		}
 	}

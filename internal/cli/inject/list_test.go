@@ -67,7 +67,7 @@ func BenchmarkRun(b *testing.B) {
 		for _, form := range []string{"YAML documents", "YAML List", "JSON objects", "JSON List"} {
 			b.Run(fmt.Sprint(form, "/", count), func(b *testing.B) {
 				for b.Loop() {
-					_, err := Run(inputs[form], withImage)
+					_, err := runOn(inputs[form], withImage)
 					require.NoError(b, err)
 				}
 			})

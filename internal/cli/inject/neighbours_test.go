@@ -8,13 +8,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // ownContainers are those that an injection added.
 func ownContainers(t *testing.T, injected string) []corev1.Container {
 	t.Helper()
 	spec := podOf(t, injected).Spec
-	own := keep(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool { return strings.HasPrefix(c.Name, sidecarName) })
+	own := slices.DeleteFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
+		return !strings.HasPrefix(c.Name, sidecarName)
+	})
 	require.NotEmpty(t, own)
 	return own
 }
@@ -23,7 +27,7 @@ func ownContainers(t *testing.T, injected string) []corev1.Container {
 func TestNoMeshCanRewriteTheSidecarsProbes(t *testing.T) {
 	for _, legacy := range []bool{false, true} {
 		own := ownContainers(t,
-			run(t, sample(t), Options{Settings: Settings{Image: image, AdminPort: 7002, LegacySidecar: legacy}}))
+			run(t, sample(t), flags{Settings: guard.Settings{Image: image, AdminPort: 7002, LegacySidecar: legacy}}))
 		sidecar := own[len(own)-1]
 		assert.Nil(t, sidecar.ReadinessProbe)
 		for _, probe := range []*corev1.Probe{sidecar.StartupProbe, sidecar.LivenessProbe} {
@@ -59,7 +63,7 @@ func TestSidecarStatesASeccompProfileOnlyIfTheOperatorHasOne(t *testing.T) {
 	} {
 		input := sample(t, "volumes: []\n", stated(test.pod), "ports:\n", stated(test.container)+"          ports:\n")
 		for _, c := range ownContainers(t,
-			run(t, input, Options{Settings: Settings{Image: image, LegacySidecar: true}})) {
+			run(t, input, flags{Settings: guard.Settings{Image: image, LegacySidecar: true}})) {
 			assert.Equal(t, test.want, c.SecurityContext.SeccompProfile, "%s, where the pod has %q and the operator %q", c.Name, test.pod, test.container)
 		}
 	}
@@ -83,29 +87,29 @@ func TestSharedVolumeDoesNotHoldClusterAutoscalerUp(t *testing.T) {
 		evictableAnnotation + `: ""`:          "",
 	} {
 		input := sample(t, "      annotations:\n", "      annotations:\n        "+stated+"\n")
-		result, err := Run([]byte(input), withImage)
+		result, err := runOn([]byte(input), withImage)
 		require.NoError(t, err)
 		injected := string(result.Output)
 		assert.Equal(t, want, podOf(t, injected).Annotations[evictableAnnotation])
 		assert.Equal(t, want == "", strings.Contains(strings.Join(result.Notes, "\n"), "Cluster Autoscaler"), stated)
-		assert.Equal(t, unspaced(input), unspaced(run(t, injected, Options{Reverse: true})))
+		assert.Equal(t, unspaced(input), unspaced(run(t, injected, flags{Reverse: true})))
 	}
 }
 
 func TestKubeconfigWayNamesTheClientsThatGetNoToken(t *testing.T) {
-	result, err := Run([]byte(sample(t)), Options{Settings: Settings{Image: image, Via: ViaKubeconfig}})
+	result, err := runOn([]byte(sample(t)), flags{Settings: guard.Settings{Image: image, Via: guard.ViaKubeconfig}})
 	require.NoError(t, err)
 	assert.Regexp(t, `tokenFile \(fabric8, kr8s, the .NET and JavaScript clients\) has no token: drop --via kubeconfig`, strings.Join(result.Notes, "\n"))
 }
 
-// The cures that docs/clients.md gives for an operator that copies from its own pod.
+// The fixes that docs/clients.md gives for an operator that copies from its own pod.
 func TestAnOperatorThatCopiesItselfHasAWayIn(t *testing.T) {
 	original := podOf(t, sample(t)).Spec.Containers[0]
 	for way, options := range everyWay(t) {
 		first := podOf(t, run(t, sample(t), options)).Spec.Containers[0]
 		assert.Equal(t, options.LegacySidecar, first.Image != original.Image, "%s: whether containers[0] has our image", way)
-		if options.Via == ViaKubeconfig && !options.NamesGateway() {
-			assert.Equal(t, append(slices.Clone(original.Env), corev1.EnvVar{Name: kubeconfigVariable, Value: kubeconfigFile}), first.Env)
+		if options.Via == guard.ViaKubeconfig && !options.options().NamesGateway() {
+			assert.Equal(t, append(slices.Clone(original.Env), corev1.EnvVar{Name: "KUBECONFIG", Value: sharedDir + "/kubeconfig"}), first.Env)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func TestPatchAndItsReverse(t *testing.T) {
 
 			// Others have added to the lists that the injection began, and keep that.
 			const other = `{"spec":{"template":{"metadata":{"annotations":{"a":"b"}},"spec":{"initContainers":[{"name":"other"}],"volumes":[{"name":"other"}]}}}}`
-			reverse := run(t, live, Options{Reverse: true, Output: OutputPatch})
+			reverse := run(t, live, flags{Reverse: true, Output: OutputPatch})
 			wantBack, err := json.Marshal(podOf(t, patched(t, input, other)))
 			require.NoError(t, err)
 			gotBack, err := json.Marshal(podOf(t, patched(t, patched(t, live, other), reverse)))

@@ -7,17 +7,19 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
-var releasedOptions = map[string]Options{
+var releasedOptions = map[string]flags{
 	"4401406/in-cluster": withImage,
-	"4401406/kubeconfig": {Settings: Settings{Image: image, Via: ViaKubeconfig}},
-	"4401406/legacy":     {Settings: Settings{Image: image, LegacySidecar: true}},
-	"4401406/gateway":    {Settings: Settings{Via: ViaGateway}},
+	"4401406/kubeconfig": {Settings: guard.Settings{Image: image, Via: guard.ViaKubeconfig}},
+	"4401406/legacy":     {Settings: guard.Settings{Image: image, LegacySidecar: true}},
+	"4401406/gateway":    {Settings: guard.Settings{Via: guard.ViaGateway}},
 	"afc396e/in-cluster": withImage,
 	"afc396e/configured": {
-		Settings: Settings{
-			Image: image, LegacySidecar: true, Via: ViaKubeconfig, Audit: true, View: "asked",
+		Settings: guard.Settings{
+			Image: image, LegacySidecar: true, Via: guard.ViaKubeconfig, Audit: true, View: "asked",
 			WatchNamespaces: []string{"shop"}, Port: 7001, AdminPort: 7002, Limits: map[string]string{"cpu": "1"},
 		},
 		Policy: []byte("apiVersion: replicaguard.io/v1alpha1\nkind: Policy\nroutes: [{zero: operator}]\n"),
@@ -43,7 +45,7 @@ func TestReleasedManifestsUpgradeToWhatIsInjectedToday(t *testing.T) {
 
 			assert.Equal(t, want, run(t, old, withImage))
 			assert.Equal(t, want, run(t, old, options))
-			assert.Equal(t, original, run(t, old, Options{Reverse: true}))
+			assert.Equal(t, original, run(t, old, flags{Reverse: true}))
 
 			asPatch := withImage
 			asPatch.Output = OutputPatch

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 func TestSeveralWorkloadsInOneRunEqualOneRunEach(t *testing.T) {
@@ -21,7 +22,7 @@ func TestSeveralWorkloadsInOneRunEqualOneRunEach(t *testing.T) {
 			both := on(input, "shop,bank,deployment/sh*")
 			assert.Equal(t, on(on(input, "shop"), "bank"), both, "%s, %s", form, way)
 			assert.Equal(t, both, on(both, "bank,shop"), "%s, %s", form, way)
-			assert.Equal(t, unspaced(input), unspaced(run(t, both, Options{Reverse: true, Workload: "shop,bank"})), "%s, %s", form, way)
+			assert.Equal(t, unspaced(input), unspaced(run(t, both, flags{Reverse: true, Workload: "shop,bank"})), "%s, %s", form, way)
 
 			for _, options.Output = range []Output{OutputPatch, OutputResources} {
 				assert.Equal(t, on(input, "shop")+"---\n"+on(input, "bank"), on(input, "shop,bank"), "%s, %s", form, way)
@@ -32,7 +33,7 @@ func TestSeveralWorkloadsInOneRunEqualOneRunEach(t *testing.T) {
 
 func TestEveryNamedWorkloadMustExist(t *testing.T) {
 	for workload, want := range map[string]string{"shop,nope": `no workload matches "nope"`, "shop,": "remove the spare comma"} {
-		result, err := Run([]byte(sample(t)), Options{Settings: Settings{Image: image}, Workload: workload})
+		result, err := runOn([]byte(sample(t)), flags{Settings: guard.Settings{Image: image}, Workload: workload})
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, result.Output)
 	}
@@ -40,9 +41,9 @@ func TestEveryNamedWorkloadMustExist(t *testing.T) {
 
 func TestAnUpgradeSaysThatAuditModeStays(t *testing.T) {
 	for audit, notes := range map[bool]int{true: 1, false: 0} {
-		injected := run(t, sample(t), Options{Settings: Settings{Image: image, Audit: audit}})
+		injected := run(t, sample(t), flags{Settings: guard.Settings{Image: image, Audit: audit}})
 
-		result, err := Run([]byte(injected), withImage)
+		result, err := runOn([]byte(injected), withImage)
 
 		require.NoError(t, err)
 		assert.Equal(t, injected, string(result.Output))
@@ -62,7 +63,7 @@ func TestAContainerThatEndsInKeptBlankLinesKeepsThem(t *testing.T) {
 			containers := podOf(t, injected).Spec.Containers
 			operator := containers[len(containers)-1]
 			assert.Contains(t, append(operator.Command, operator.Env[0].Value), "run\n\n", way)
-			assert.Equal(t, decode(t, input), decode(t, run(t, injected, Options{Reverse: true})), way)
+			assert.Equal(t, decode(t, input), decode(t, run(t, injected, flags{Reverse: true})), way)
 		}
 	}
 }
@@ -72,7 +73,7 @@ func TestWhatIsAddedEscapesUnprintableText(t *testing.T) {
 	input := sample(t, "  name: shop\n  namespace: ops\n", "  name: \"sh\\u202e\\u009bop\"\n  namespace: ops\n")
 	for _, output := range []Output{OutputManifests, OutputPatch, OutputResources} {
 		printed := run(t, input,
-			Options{Settings: Settings{Image: image}, Output: output, Policy: []byte(comment + testPolicy)})
+			flags{Settings: guard.Settings{Image: image}, Output: output, Policy: []byte(comment + testPolicy)})
 		assert.False(t, strings.ContainsAny(printed, "\u202e\u009b"), output)
 		objects := decode(t, printed)
 		assert.Contains(t, objects[len(objects)-1].GetName(), name, output)
@@ -81,6 +82,6 @@ func TestWhatIsAddedEscapesUnprintableText(t *testing.T) {
 
 func TestARefusedWorkloadIsNamedWithItsFile(t *testing.T) {
 	files := []manifest.File{{Name: "a.yaml", Data: []byte("kind: Namespace\n")}, {Name: "b.yaml", Data: []byte(sample(t, "LEVEL", "KUBECONFIG"))}}
-	_, err := RunFiles(files, withImage)
+	_, err := Run(files, withImage.options())
 	assert.ErrorContains(t, err, `b.yaml: "ops/Deployment/shop" (line 10)`)
 }

@@ -7,11 +7,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
-func configured() Options {
-	return Options{Policy: []byte(testPolicy), Settings: Settings{
-		Image: image, Via: ViaKubeconfig, LegacySidecar: true, Audit: true, View: "live",
+func configured() flags {
+	return flags{Policy: []byte(testPolicy), Settings: guard.Settings{
+		Image: image, Via: guard.ViaKubeconfig, LegacySidecar: true, Audit: true, View: "live",
 		WatchNamespaces: []string{"a", "b"}, Port: 7001, AdminPort: 7002,
 		Requests: map[string]string{"cpu": ""}, Limits: map[string]string{"memory": "1Gi"},
 	}}
@@ -19,29 +21,29 @@ func configured() Options {
 
 func TestAFlagChangesOnlyWhatItNames(t *testing.T) {
 	injected := run(t, sample(t), configured())
-	for flag, change := range map[string]func(*Options){
-		"image":           func(o *Options) { o.Image = image + ".1" },
-		"via":             func(o *Options) { o.Via = "" },
-		"legacy-sidecar":  func(o *Options) { o.LegacySidecar = false },
-		"policy":          func(o *Options) { o.Policy = nil },
-		"audit":           func(o *Options) { o.Audit = false },
-		"view":            func(o *Options) { o.View = "asked" },
-		"watch-namespace": func(o *Options) { o.WatchNamespaces = nil },
-		"port":            func(o *Options) { o.Port = 0 },
-		"admin-port":      func(o *Options) { o.AdminPort = 7003 },
-		"requests":        func(o *Options) { o.Requests = nil },
+	for flag, change := range map[string]func(*flags){
+		"image":           func(o *flags) { o.Image = image + ".1" },
+		"via":             func(o *flags) { o.Via = "" },
+		"legacy-sidecar":  func(o *flags) { o.LegacySidecar = false },
+		"policy":          func(o *flags) { o.Policy = nil },
+		"audit":           func(o *flags) { o.Audit = false },
+		"view":            func(o *flags) { o.View = "asked" },
+		"watch-namespace": func(o *flags) { o.WatchNamespaces = nil },
+		"port":            func(o *flags) { o.Port = 0 },
+		"admin-port":      func(o *flags) { o.AdminPort = 7003 },
+		"requests":        func(o *flags) { o.Requests = nil },
 	} {
-		want, alone := configured(), Options{Named: []string{flag}}
+		want, alone := configured(), flags{Named: []string{flag}}
 		change(&want)
 		change(&alone)
 		assert.Equal(t, run(t, sample(t), want), run(t, injected, alone), flag)
 	}
-	assert.Equal(t, injected, run(t, injected, Options{}))
-	assert.Equal(t, run(t, sample(t), withImage), run(t, injected, Options{Reset: true}))
+	assert.Equal(t, injected, run(t, injected, flags{}))
+	assert.Equal(t, run(t, sample(t), withImage), run(t, injected, flags{Reset: true}))
 }
 
 func TestLimitsMergeByKey(t *testing.T) {
-	limited := Options{Settings: Settings{Limits: map[string]string{"cpu": "0.5"}}}
+	limited := flags{Settings: guard.Settings{Limits: map[string]string{"cpu": "0.5"}}}
 	limits := podOf(t, run(t, run(t, sample(t), configured()), limited)).Spec.Containers[0].Resources.Limits
 	assert.Equal(t, "500m 1Gi", limits.Cpu().String()+" "+limits.Memory().String())
 }
@@ -49,7 +51,7 @@ func TestLimitsMergeByKey(t *testing.T) {
 func TestAnEditedPolicyStaysAndOneThatIsNotInTheInputStaysMounted(t *testing.T) {
 	edited := strings.Replace(run(t, sample(t), configured()), "zero: operator", "zero: auto # edited", 1)
 	assert.Equal(t, edited, run(t, edited, withImage))
-	assert.Contains(t, run(t, edited, Options{Output: OutputResources}), "zero: auto # edited")
+	assert.Contains(t, run(t, edited, flags{Output: OutputResources}), "zero: auto # edited")
 
 	alone := edited[:strings.LastIndex(edited, "---\n")]
 	assert.Equal(t, alone, run(t, alone, withImage))
@@ -62,24 +64,24 @@ func TestAddedArgumentsAndVariablesAreCarriedOver(t *testing.T) {
 		"- {name: HTTPS_PROXY, value: mine}\n            - name: REPLICAGUARD_RECORD\n",
 	).Replace(run(t, sample(t), withImage))
 
-	upgraded := run(t, edited, Options{Settings: Settings{Audit: true}})
+	upgraded := run(t, edited, flags{Settings: guard.Settings{Audit: true}})
 
 	sidecar := podOf(t, upgraded).Spec.InitContainers[0]
 	assert.Contains(t, strings.Join(sidecar.Args, " "), "--namespace=shop --mode=audit --log-level debug")
 	assert.Contains(t, sidecar.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "mine"})
-	assert.NotRegexp(t, "debug|mine", run(t, upgraded, Options{Reset: true}))
+	assert.NotRegexp(t, "debug|mine", run(t, upgraded, flags{Reset: true}))
 }
 
 func TestACopiedVariableFollowsTheOperatorUntilItIsEdited(t *testing.T) {
 	injected := run(t, sample(t), withImage)
-	proxied := run(t, strings.Replace(injected, "LEVEL", "HTTPS_PROXY", 1), Options{})
-	require.Equal(t, proxied, run(t, proxied, Options{}))
-	assert.Equal(t, injected, run(t, strings.Replace(proxied, "HTTPS_PROXY", "LEVEL", 1), Options{}))
+	proxied := run(t, strings.Replace(injected, "LEVEL", "HTTPS_PROXY", 1), flags{})
+	require.Equal(t, proxied, run(t, proxied, flags{}))
+	assert.Equal(t, injected, run(t, strings.Replace(proxied, "HTTPS_PROXY", "LEVEL", 1), flags{}))
 
 	at := strings.LastIndex(proxied, "name: HTTPS_PROXY")
 	edited := proxied[:at] + strings.Replace(proxied[at:], "value: ", "value: mine-", 1)
 	for range 2 {
-		edited = run(t, edited, Options{})
+		edited = run(t, edited, flags{})
 		assert.Contains(t, edited, "mine-")
 	}
 }
@@ -90,12 +92,12 @@ func TestAReferenceThatTheSidecarCannotFillInIsRefused(t *testing.T) {
 		require.Contains(t, text, "env:"+indent)
 		return strings.Replace(text, "env:"+indent, "env:"+indent+`{name: HTTPS_PROXY, value: "$(LEVEL)"}`+indent, 1)
 	}
-	_, err := Run([]byte(refer(sample(t))), withImage)
+	_, err := runOn([]byte(refer(sample(t))), withImage)
 	assert.ErrorContains(t, err, "has $(LEVEL) in HTTPS_PROXY")
 
-	run(t, refer(sample(t)), Options{Settings: Settings{Via: ViaGateway}})
-	overridden := &Settings{Image: image, ExtraEnv: []corev1.EnvVar{{Name: "HTTPS_PROXY", Value: "mine"}}}
-	run(t, refer(sample(t)), Options{Current: overridden})
+	run(t, refer(sample(t)), flags{Settings: guard.Settings{Via: guard.ViaGateway}})
+	overridden := &guard.Settings{Image: image, ExtraEnv: []corev1.EnvVar{{Name: "HTTPS_PROXY", Value: "mine"}}}
+	run(t, refer(sample(t)), flags{Current: overridden})
 }
 
 func TestAnEditThatWouldBeLostIsNamedAndNeedsReset(t *testing.T) {
@@ -109,14 +111,14 @@ func TestAnEditThatWouldBeLostIsNamedAndNeedsReset(t *testing.T) {
 	} {
 		require.Contains(t, injected, edit[0])
 		edited := strings.Replace(injected, edit[0], edit[1], 1)
-		_, err := Run([]byte(edited), withImage)
+		_, err := runOn([]byte(edited), withImage)
 		assert.ErrorContains(t, err, want)
-		assert.Equal(t, injected, run(t, edited, Options{Reset: true}))
+		assert.Equal(t, injected, run(t, edited, flags{Reset: true}))
 	}
 }
 
 func TestAGatewayStaysUntilAFlagEndsIt(t *testing.T) {
-	sidecar, gateway := run(t, sample(t), withImage), Options{Settings: Settings{Gateway: "guard.example"}}
+	sidecar, gateway := run(t, sample(t), withImage), flags{Settings: guard.Settings{Gateway: "guard.example"}}
 	redirected := run(t, sidecar, gateway)
 	assert.Equal(t, run(t, sample(t), gateway), redirected)
 	assert.Equal(t, redirected, run(t, redirected, withImage))
@@ -125,6 +127,6 @@ func TestAGatewayStaysUntilAFlagEndsIt(t *testing.T) {
 	unset.Named = []string{"gateway"}
 	assert.Equal(t, sidecar, run(t, redirected, unset))
 
-	_, err := Run([]byte(run(t, sample(t), configured())), gateway)
+	_, err := runOn([]byte(run(t, sample(t), configured())), gateway)
 	assert.ErrorContains(t, err, "--policy policy.yaml --audit")
 }

@@ -1,10 +1,11 @@
 package install
 
 import (
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/installed"
+	"strings"
+
 	"replicaguard.io/replicaguard/internal/cli/manifest"
-	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // printSettings shows each setting that changes, and those that the guard then has.
@@ -19,9 +20,9 @@ func (r *Runner) printSettings(p *plan) {
 			}
 		}
 	}
-	r.Out.Line("Settings: %s", output.Command(p.settings.Flags()...))
+	r.Out.Line("Settings: %s", text.Command(p.settings.Flags()...))
 	if extras := p.settings.Extras(); len(extras) > 0 {
-		r.Out.Line("Added to the sidecar: %s", output.Command(extras...))
+		r.Out.Line("Added to the sidecar: %s", text.Command(extras...))
 	}
 }
 
@@ -29,51 +30,56 @@ func (r *Runner) printSettings(p *plan) {
 func (r *Runner) describe(p *plan) error {
 	id := p.live.ID
 	if p.needsRecord() {
-		r.did(installed.RecordOf(id), "created")
+		r.printAction(guard.RecordObject(id), "created")
 	}
 	for _, w := range p.writes {
-		r.did(w.wanted, w.verb())
+		r.printAction(w.wanted, w.verb())
 	}
 	switch {
 	case p.editsTemplate:
-		r.did(id, "patched")
-		options := p.Options
-		options.Output = inject.OutputPatch
-		patch, err := inject.Run(p.live.JSON, options)
-		if err != nil {
+		r.printAction(id, "patched")
+		if err := r.printPatch(p); err != nil {
 			return err
 		}
-		r.printIndented(string(patch.Output))
 	case p.restarts:
-		r.did(id, "restarted")
+		r.printAction(id, "restarted")
 	default:
-		r.did(id, "unchanged")
+		r.printAction(id, "unchanged")
 	}
 	for _, o := range p.stale {
-		r.did(o, "deleted")
+		r.printAction(o, "deleted")
 	}
-	r.sayWhatLasts(p)
+	r.warnOfRevert(p)
 	return nil
+}
+
+func (r *Runner) printPatch(p *plan) error {
+	before, err := templateOf(p.live)
+	if err != nil {
+		return err
+	}
+	patch, err := p.injected.PatchFrom(before)
+	for line := range strings.Lines(string(patch)) {
+		r.Out.Line("  %s", strings.TrimSuffix(line, "\n"))
+	}
+	return err
 }
 
 // printManifests leaves out the record, which the sidecar makes.
 func (r *Runner) printManifests(p *plan) error {
-	var objects []any
+	objects := p.wanted
 	if p.kept != nil && p.kept.BelongsTo(p.live.ID) {
-		objects = append(objects, stated(p.kept))
+		objects = append(guard.Objects{withoutServerFields(p.kept)}, objects...)
 	}
-	for _, o := range p.wanted {
-		objects = append(objects, o)
-	}
-	text, err := manifest.Marshal(objects...)
+	documents, err := manifest.Marshal(objects.Documents()...)
 	if err != nil {
 		return err
 	}
 	if p.intoPods() {
-		r.note("once these are applied, restart %s: only new pods get the sidecar", title(p.live.ID))
+		r.note("once these are applied, restart %s: only new pods get the sidecar", p.live.ID.Title())
 	} else {
 		r.note("these do not change the pod template; 'replicaguard inject -o patch' prints the patch for that")
 	}
-	_, err = r.Manifests.Write(text)
+	_, err = r.Manifests.Write(documents)
 	return err
 }

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -13,31 +14,41 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
-// A workload in mid-rollout has its status written many times a second.
+// conflictRetries are many, since a workload in mid-rollout has its status written many times a second.
 var conflictRetries = wait.Backoff{Steps: 20, Duration: 20 * time.Millisecond, Factor: 1.2, Jitter: 0.5}
 
 // edit makes a pod template from a workload as it stands.
-type edit func(*workload.Live) (json.RawMessage, error)
+type edit func(*guard.LiveWorkload) (json.RawMessage, error)
 
-func injection(options inject.Options) edit {
-	return func(live *workload.Live) (json.RawMessage, error) {
-		change, err := inject.Live(live.JSON, options)
-		return change.Template, err
+func injection(overrides guard.Overrides) edit {
+	return func(live *guard.LiveWorkload) (json.RawMessage, error) {
+		injected, err := live.Inject(overrides)
+		if err != nil {
+			return nil, err
+		}
+		return injected.JSON()
 	}
 }
 
 // removal takes the settings, which may be nil, to recognize what a tool has left of a guard.
-func removal(settings *inject.Settings) edit {
-	return injection(inject.Options{Reverse: true, Current: settings})
+func removal(settings *guard.Settings) edit {
+	return func(live *guard.LiveWorkload) (json.RawMessage, error) {
+		template, err := live.Template()
+		if err != nil {
+			return nil, err
+		}
+		if err := template.Strip(cmp.Or(settings, template.Settings())); err != nil {
+			return nil, err
+		}
+		return template.JSON()
+	}
 }
 
-func templateOf(live *workload.Live) (json.RawMessage, error) {
+func templateOf(live *guard.LiveWorkload) (json.RawMessage, error) {
 	var object struct {
 		Spec struct{ Template json.RawMessage }
 	}
@@ -47,7 +58,7 @@ func templateOf(live *workload.Live) (json.RawMessage, error) {
 
 // withRestartedAt also sets the annotation of kubectl rollout restart, or with an empty value removes it.
 func withRestartedAt(first edit, value string) edit {
-	return func(live *workload.Live) (json.RawMessage, error) {
+	return func(live *guard.LiveWorkload) (json.RawMessage, error) {
 		template, err := first(live)
 		if err != nil {
 			return nil, err
@@ -57,9 +68,9 @@ func withRestartedAt(first edit, value string) edit {
 				Annotations map[string]*string `json:"annotations"`
 			} `json:"metadata"`
 		}
-		patch.Metadata.Annotations = map[string]*string{workload.RestartedAt: nil}
+		patch.Metadata.Annotations = map[string]*string{guard.RestartedAt: nil}
 		if value != "" {
-			patch.Metadata.Annotations[workload.RestartedAt] = &value
+			patch.Metadata.Annotations[guard.RestartedAt] = &value
 		}
 		encoded, err := json.Marshal(patch)
 		if err != nil {
@@ -77,9 +88,9 @@ func withRestartedAt(first edit, value string) edit {
 // could not be renamed.
 func editTemplate(
 	ctx context.Context, client *kube.Client, id guard.Workload, edit edit,
-) (before, after *workload.Live, err error) {
+) (before, after *guard.LiveWorkload, err error) {
 	err = retry.RetryOnConflict(conflictRetries, func() error {
-		before, err = workload.Read(ctx, client, id)
+		before, err = guard.GetWorkload(ctx, client, id)
 		if err != nil {
 			return err
 		}
@@ -87,8 +98,8 @@ func editTemplate(
 		if err != nil {
 			return err
 		}
-		after = &workload.Live{ID: id}
-		return inFull(id, client.Edit(ctx, id.Ref(), []kube.Operation{
+		after = &guard.LiveWorkload{ID: id}
+		return withServerMessage(id, client.Edit(ctx, id.Ref(), []kube.Operation{
 			{Op: "replace", Path: "/metadata/resourceVersion", Value: before.ResourceVersion},
 			{Op: "replace", Path: "/spec/template", Value: template},
 		}, after))

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/guard"
 )
@@ -56,7 +55,7 @@ func (r *Runner) Install(ctx context.Context, id guard.Workload, request Request
 	}
 	r.Out.Colored(output.Good, "%s", outcome)
 	r.Out.Line("To see what it does: %s", r.command("status", id))
-	r.sayWhatLasts(p)
+	r.warnOfRevert(p)
 	return nil
 }
 
@@ -65,7 +64,7 @@ type attempt struct {
 	*Runner
 	plan *plan
 	// Each change is remembered before it is sent, since one that was interrupted may have landed.
-	created, replaced installed.Objects
+	created, replaced guard.Objects
 	patched           bool
 	// oldPods were there before the attempt.
 	oldPods podSet
@@ -92,10 +91,10 @@ func (a *attempt) run(ctx context.Context) (string, error) {
 	proof := a.newProof(ctx, p)
 	var change edit
 	if p.editsTemplate {
-		change = injection(p.Options)
+		change = injection(p.Overrides)
 	}
 	if !p.restarts {
-		a.did(id, "unchanged")
+		a.printAction(id, "unchanged")
 	}
 	a.patched = p.restarts
 	outdated, err := a.replacePods(ctx, p.live, change, "patched", p.isOutdated)
@@ -111,9 +110,9 @@ func (a *attempt) run(ctx context.Context) (string, error) {
 
 func (p *plan) whereItIs() string {
 	if p.intoPods() {
-		return "The guard is added to new pods of " + title(p.live.ID)
+		return "The guard is added to new pods of " + p.live.ID.Title()
 	}
-	return "The guard is in the pod template of " + title(p.live.ID)
+	return "The guard is in the pod template of " + p.live.ID.Title()
 }
 
 func (a *attempt) createRecord(ctx context.Context) error {
@@ -121,7 +120,7 @@ func (a *attempt) createRecord(ctx context.Context) error {
 	if !p.needsRecord() {
 		return nil
 	}
-	created, o := guard.NewRecord(p.live.ID, p.live.UID), installed.RecordOf(p.live.ID)
+	created, o := guard.NewRecord(p.live.ID, p.live.UID), guard.RecordObject(p.live.ID)
 	if p.first {
 		created.Data = map[string]string{guard.InstallingKey: time.Now().UTC().Format(time.RFC3339)}
 	}
@@ -130,9 +129,9 @@ func (a *attempt) createRecord(ctx context.Context) error {
 		a.created = append(a.created, o)
 	}
 	if err != nil {
-		return inFull(o, err)
+		return withServerMessage(o, err)
 	}
-	a.did(o, "created")
+	a.printAction(o, "created")
 	return nil
 }
 
@@ -146,7 +145,7 @@ func (a *attempt) writeObjects(ctx context.Context) error {
 		if err := apply(ctx, a.Client, w.wanted); err != nil {
 			return err
 		}
-		a.did(w.wanted, w.verb())
+		a.printAction(w.wanted, w.verb())
 		if w.wanted.Data != nil && !a.plan.restarts {
 			a.note("the pod sees a changed ConfigMap once the kubelet has synced it, which takes about a minute")
 		}

@@ -8,40 +8,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/installed"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // plan is what one install is to change.
 type plan struct {
 	Request
-	live     *workload.Live
+	live     *guard.LiveWorkload
 	existing existing
 	// record is nil if there is none yet.
 	record *guard.Record
 	// first says that the workload has never had a guard that worked.
 	first bool
 
-	settings inject.Settings
-	// template is the new one, with the server's defaults.
+	settings guard.Settings
+	// injected is the new pod template, and template is the same with the server's defaults.
+	injected *guard.Template
 	template corev1.PodTemplateSpec
 	// editsTemplate says that the pod template changes, and restarts that pods are replaced for any reason.
 	editsTemplate, restarts bool
 	// hasOldGuard says that a pod has a guard with other settings, as during the rollout of an earlier run.
 	hasOldGuard bool
 	// wanted are the guard's objects, and writes are for those that differ.
-	wanted installed.Objects
+	wanted guard.Objects
 	writes []write
 	// kept is the ConfigMap that the pod goes on mounting as it is, or nil.
-	kept *installed.Object
+	kept *guard.Object
 	// stale are the objects of earlier settings.
-	stale installed.Objects
+	stale guard.Objects
 }
 
 // write is an object as it should be, and as it is. That is nil if it does not exist.
-type write struct{ wanted, present *installed.Object }
+type write struct{ wanted, present *guard.Object }
 
 func (w write) verb() string {
 	if w.present == nil {
@@ -52,32 +50,23 @@ func (w write) verb() string {
 
 func (p *plan) hasSidecar() bool { return !p.settings.UsesGateway() }
 
-func (p *plan) intoPods() bool { return p.settings.Into == inject.IntoPods }
+func (p *plan) intoPods() bool { return p.settings.Into == guard.IntoPods }
 
 func (p *plan) needsRecord() bool { return p.hasSidecar() && p.record == nil }
 
 // unfinished reports whether an earlier first install was cut off.
 func (p *plan) unfinished() bool { return p.record != nil && p.record.Unfinished() }
 
-// revision is that of the admission policy, or "" if there is to be none.
-func (p *plan) revision() string {
-	if policy := p.wanted.OfKind(inject.AdmissionPolicyKind); policy != nil {
-		return policy.Annotations[inject.RevisionAnnotation]
-	}
-	return ""
-}
-
 // isOutdated reports whether admission would now make another pod than this one.
-func (p *plan) isOutdated(pod *corev1.Pod) bool { return revisionOf(pod) != p.revision() }
+func (p *plan) isOutdated(pod *corev1.Pod) bool { return guard.RevisionOf(pod) != p.wanted.Revision() }
 
+// hasOtherGuard reports whether a pod has a guard that differs from the planned one.
 func (p *plan) hasOtherGuard(pod *corev1.Pod) bool {
-	return isGuarded(pod) && (p.isOutdated(pod) || !p.intoPods() && !inject.SameGuard(pod.Spec, p.template.Spec))
+	return isGuarded(pod) && (p.isOutdated(pod) || !p.intoPods() && !guard.SameGuard(pod.Spec, p.template.Spec))
 }
-
-func revisionOf(pod *corev1.Pod) string { return pod.Annotations[inject.RevisionAnnotation] }
 
 // plan changes nothing. It has the server try each change, so that a refusal comes before the first of them.
-func (r *Runner) plan(ctx context.Context, live *workload.Live, request Request) (*plan, error) {
+func (r *Runner) plan(ctx context.Context, live *guard.LiveWorkload, request Request) (*plan, error) {
 	found, err := r.findExisting(ctx, live.ID, live)
 	if err != nil {
 		return nil, err
@@ -86,20 +75,24 @@ func (r *Runner) plan(ctx context.Context, live *workload.Live, request Request)
 	if err := r.Client.Get(ctx, live.ID.Record(), &p.record); err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	if err := r.chooseOptions(ctx, p); err != nil {
+	if err := r.completeOverrides(ctx, p); err != nil {
 		return nil, err
 	}
-	change, err := inject.Live(live.JSON, p.Options)
+	injected, err := live.Inject(p.Overrides)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", title(live.ID), err)
+		return nil, fmt.Errorf("%s: %w", live.ID.Title(), err)
 	}
-	for _, note := range change.Notes {
+	for _, note := range injected.Notes {
 		r.note("%s", note)
 	}
-	p.settings = change.Settings
-	p.wanted, err = decodeObjects(change.Objects)
-	if err != nil {
-		return nil, err
+	p.injected, p.settings, p.wanted = injected.Template, injected.Settings, injected.Objects
+	if p.intoPods() {
+		admission, err := injected.AdmissionObjects(p.settings, found.AdmissionVersion)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", live.ID.Title(), err)
+		}
+		// These go last, since the pods that they edit need all the others.
+		p.wanted = append(p.wanted, admission...)
 	}
 	if err := r.planObjects(ctx, p); err != nil {
 		return nil, err
@@ -111,9 +104,9 @@ func (r *Runner) planObjects(ctx context.Context, p *plan) error {
 	if err := p.wanted.SaveSettings(p.live.ID, p.settings); err != nil {
 		return err
 	}
-	// What is kept in Git must not name a UID, and what came from there has its owner.
+	// An owner reference has a UID, so it does not belong in objects that go into Git or came from there.
 	fromManifests := sourceOfGuard(p.live) != ""
-	owned := p.wanted.Where(func(o *installed.Object) bool {
+	owned := p.wanted.Where(func(o *guard.Object) bool {
 		return r.Manifests == nil && (o.IsAdmission() || !fromManifests)
 	})
 	if err := r.ownByNamespace(ctx, p.live.Namespace, owned); err != nil {
@@ -127,14 +120,14 @@ func (r *Runner) planObjects(ctx context.Context, p *plan) error {
 	if err := r.planKept(ctx, p); err != nil {
 		return err
 	}
-	p.stale = p.existing.Objects.Where(func(o *installed.Object) bool {
+	p.stale = p.existing.Objects.Where(func(o *guard.Object) bool {
 		isKept := p.kept != nil && o.Ref() == p.kept.Ref()
 		return !p.wanted.Has(o) && !isKept && (!o.IsRecord() || !p.hasSidecar())
 	})
 	return nil
 }
 
-func (r *Runner) planWrite(ctx context.Context, p *plan, wanted *installed.Object) error {
+func (r *Runner) planWrite(ctx context.Context, p *plan, wanted *guard.Object) error {
 	present, err := r.fetch(ctx, wanted.Ref())
 	if err != nil {
 		return err
@@ -154,9 +147,10 @@ func (r *Runner) planWrite(ctx context.Context, p *plan, wanted *installed.Objec
 	return err
 }
 
+// planKept finds the ConfigMap that stays mounted, where no new file replaces it.
 func (r *Runner) planKept(ctx context.Context, p *plan) error {
 	name := p.settings.ConfigMap()
-	if name == "" || p.Options.Policy != nil || p.Options.GatewayCA != nil {
+	if name == "" || p.Overrides.Policy != nil || p.Overrides.GatewayCA != nil {
 		return nil
 	}
 	kept, err := r.fetch(ctx, guard.ConfigMaps.In(p.live.Namespace).Named(name))
@@ -169,7 +163,7 @@ func (r *Runner) planKept(ctx context.Context, p *plan) error {
 }
 
 func (r *Runner) planPods(ctx context.Context, p *plan) error {
-	before, after, err := editTemplate(ctx, r.Client.DryRun(), p.live.ID, injection(p.Options))
+	before, after, err := editTemplate(ctx, r.Client.DryRun(), p.live.ID, injection(p.Overrides))
 	if err != nil {
 		return err
 	}

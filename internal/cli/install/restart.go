@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"replicaguard.io/replicaguard/internal/cli/deployer"
-	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
 
@@ -30,31 +30,31 @@ type podFilter func(*corev1.Pod) bool
 // awaitAdmission waits until a dry-run pod of a template passes a filter. The server accepts a broken policy, and
 // applies or drops one a moment late. It reports false if the time ran out, with the server's last refusal if any.
 func (r *Runner) awaitAdmission(
-	ctx context.Context, live *workload.Live, template corev1.PodTemplateSpec, passes podFilter,
+	ctx context.Context, live *guard.LiveWorkload, template corev1.PodTemplateSpec, passes podFilter,
 ) (bool, error) {
 	var refusal error
 	timeout := wait.PollUntilContextTimeout(ctx, admissionPoll, admissionTimeout, true,
 		func(context.Context) (bool, error) {
 			pod, err := live.DryRunPod(ctx, r.Client, template)
-			refusal = inFull(live.ID, err)
+			refusal = withServerMessage(live.ID, err)
 			return err == nil && passes(pod), nil
 		})
 	return timeout == nil, refusal
 }
 
-// awaitWithdrawal waits until pods no longer get an admission policy's edit. It does not hold up the way out for a
+// awaitPolicyRemoval waits until pods no longer get an admission policy's edit. It does not hold up the way out for a
 // dry run that is refused, as under a full quota: by then the server has had its time.
-func (r *Runner) awaitWithdrawal(ctx context.Context, live *workload.Live, edited podFilter) error {
+func (r *Runner) awaitPolicyRemoval(ctx context.Context, live *guard.LiveWorkload, edited podFilter) error {
 	gone, refusal := r.awaitAdmission(ctx, live, live.Spec.Template, func(pod *corev1.Pod) bool { return !edited(pod) })
 	if gone || refusal != nil {
 		return ctx.Err()
 	}
 	return fmt.Errorf("new pods of %s still get the sidecar; something may have put the admission policy back",
-		title(live.ID))
+		live.ID.Title())
 }
 
 // controllerOf names what would revert any change to a workload, or returns "".
-func controllerOf(live *workload.Live) string {
+func controllerOf(live *guard.LiveWorkload) string {
 	if tool := deployer.Of(live); tool != nil && tool.Tool == deployer.OLM {
 		return tool.String()
 	}
@@ -67,7 +67,7 @@ func controllerOf(live *workload.Live) string {
 // replacePods starts to replace a workload's pods: by an edit of its template, which may be nil, and else by a
 // restart if any pod is outdated. It returns the outdated pods, of which awaitRollout evicts those that stay.
 func (r *Runner) replacePods(
-	ctx context.Context, live *workload.Live, change edit, verb string, isOutdated podFilter,
+	ctx context.Context, live *guard.LiveWorkload, change edit, verb string, isOutdated podFilter,
 ) (podSet, error) {
 	pods, err := r.pods(ctx, live)
 	if err != nil {
@@ -80,7 +80,7 @@ func (r *Runner) replacePods(
 			return nil, err
 		}
 		if after.Generation != before.Generation {
-			r.did(live.ID, verb)
+			r.printAction(live.ID, verb)
 			return outdated, nil
 		}
 	}
@@ -91,14 +91,14 @@ func (r *Runner) replacePods(
 	return outdated, r.restart(ctx, live, staying)
 }
 
-func (r *Runner) restart(ctx context.Context, live *workload.Live, pods []*corev1.Pod) error {
+func (r *Runner) restart(ctx context.Context, live *guard.LiveWorkload, pods []*corev1.Pod) error {
 	if controllerOf(live) == "" {
 		// With nanoseconds, so that two restarts in one second differ.
 		restart := withRestartedAt(templateOf, time.Now().UTC().Format(time.RFC3339Nano))
 		if _, _, err := editTemplate(ctx, r.writer(), live.ID, restart); err != nil {
 			return err
 		}
-		r.did(live.ID, "restarted")
+		r.printAction(live.ID, "restarted")
 		return nil
 	}
 	if r.Wait || r.DryRun {
@@ -121,7 +121,7 @@ func (r *Runner) evict(ctx context.Context, pod *corev1.Pod) error {
 	if err != nil {
 		return err
 	}
-	path := workload.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/eviction"
+	path := guard.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/eviction"
 	call := kube.Call{Method: http.MethodPost, Path: path, ContentType: "application/json", Body: body}
 	_, _, err = r.Client.Read(ctx, call)
 	err = kube.InServersWords(err)

@@ -10,9 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/installed"
-	"replicaguard.io/replicaguard/internal/cli/workload"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // rollBack returns the error for the user: the cause, and where things stand.
@@ -26,24 +24,27 @@ func (a *attempt) rollBack(ctx context.Context, cause error) error {
 	}
 	a.Progress.Note("Putting everything back, since %s", firstLine(cause))
 	if err := a.undo(context.WithoutCancel(ctx)); err != nil {
-		return fmt.Errorf("%w\nthe rollback did not finish either: %w\nto take the guard out: %s", cause, err, a.command("uninstall", id))
+		return fmt.Errorf("%w\nthe rollback did not finish either: %w\nto take the guard out: %s",
+			cause, err, a.command("uninstall", id))
 	}
 	if a.plan.unfinished() {
-		return fmt.Errorf("%w\n%s is back as it was before an earlier install was cut off, with no guard", cause, title(id))
+		return fmt.Errorf("%w\n%s is back as it was before an earlier install was cut off, with no guard",
+			cause, id.Title())
 	}
-	return fmt.Errorf("%w\n%s is back as it was", cause, title(id))
+	return fmt.Errorf("%w\n%s is back as it was", cause, id.Title())
 }
 
+// undo restores the objects that were replaced, then the pods, and then deletes the objects that were created.
 func (a *attempt) undo(ctx context.Context) error {
 	p := a.plan
 	for _, o := range a.replaced {
 		if err := apply(ctx, a.Client, o); err != nil {
 			return err
 		}
-		a.did(o, "restored")
+		a.printAction(o, "restored")
 	}
 	unwanted, restore := a.created, removal(&p.settings)
-	hadTemplateGuard := inject.IsInjected(p.live.Spec.Template.Spec) && !p.unfinished()
+	hadTemplateGuard := guard.IsInjected(p.live.Spec.Template.Spec) && !p.unfinished()
 	switch {
 	case p.unfinished():
 		// What was there is half of an install that never worked.
@@ -53,14 +54,14 @@ func (a *attempt) undo(ctx context.Context) error {
 	}
 
 	// The admission policy goes before its pods do, unless the template is about to get its own guard back.
-	isOutdated := a.withdrawnEdit(unwanted)
+	isOutdated := a.editedByUndonePolicy(unwanted)
 	if !hadTemplateGuard {
-		if err := a.delete(ctx, unwanted.Where((*installed.Object).IsAdmission)); err != nil {
+		if err := a.delete(ctx, unwanted.Where((*guard.Object).IsAdmission)); err != nil {
 			return err
 		}
-		unwanted = unwanted.Where(func(o *installed.Object) bool { return !o.IsAdmission() })
+		unwanted = unwanted.Except((*guard.Object).IsAdmission)
 		if p.intoPods() || p.unfinished() && p.existing.AdmissionVersion != "" {
-			if err := a.awaitWithdrawal(ctx, p.live, isOutdated); err != nil {
+			if err := a.awaitPolicyRemoval(ctx, p.live, isOutdated); err != nil {
 				return err
 			}
 		}
@@ -73,16 +74,15 @@ func (a *attempt) undo(ctx context.Context) error {
 	return a.delete(ctx, unwanted)
 }
 
-// withdrawnEdit recognizes the pods that an admission policy has edited in a way that the rollback takes back.
-func (a *attempt) withdrawnEdit(unwanted installed.Objects) podFilter {
+// editedByUndonePolicy recognizes the pods that an admission policy has edited in a way that the rollback takes back.
+func (a *attempt) editedByUndonePolicy(unwanted guard.Objects) podFilter {
 	var restored string
-	policy := a.plan.existing.Objects.OfKind(inject.AdmissionPolicyKind)
-	if policy != nil && unwanted.Find((*installed.Object).IsAdmission) == nil {
-		restored = policy.Annotations[inject.RevisionAnnotation]
+	if unwanted.Find((*guard.Object).IsAdmission) == nil {
+		restored = a.plan.existing.Objects.Revision()
 	}
 	return func(pod *corev1.Pod) bool {
-		revision := revisionOf(pod)
-		isOurs := revision == a.plan.revision() && !a.oldPods[pod.UID] || a.plan.unfinished()
+		revision := guard.RevisionOf(pod)
+		isOurs := revision == a.plan.wanted.Revision() && !a.oldPods[pod.UID] || a.plan.unfinished()
 		return revision != "" && revision != restored && isOurs
 	}
 }
@@ -90,7 +90,7 @@ func (a *attempt) withdrawnEdit(unwanted installed.Objects) podFilter {
 func (a *attempt) restorePods(ctx context.Context, restore edit, isOutdated podFilter) error {
 	p := a.plan
 	// With the old annotation, the old pods are the current ones again, and keep running.
-	restartedAt := p.live.Spec.Template.Annotations[workload.RestartedAt]
+	restartedAt := p.live.Spec.Template.Annotations[guard.RestartedAt]
 	if p.unfinished() && restartedByUs(p.live) {
 		restartedAt = ""
 	}
@@ -103,12 +103,12 @@ func (a *attempt) restorePods(ctx context.Context, restore edit, isOutdated podF
 		return err
 	}
 	failed := setOf(pods, func(pod *corev1.Pod) bool { return p.unfinished() || !a.oldPods[pod.UID] })
-	// Until then, a pod with the guard may be the only one that runs.
+	// The guard's objects must outlast this rollout, since a pod with the guard may be the only one that runs.
 	return a.awaitRollout(ctx, rollout{id: p.live.ID, leaving: failed, outdated: outdated}, nil)
 }
 
 // previousTemplate undoes an upgrade, unless that would also undo someone else's change.
-func (a *attempt) previousTemplate(live *workload.Live) (json.RawMessage, error) {
+func (a *attempt) previousTemplate(live *guard.LiveWorkload) (json.RawMessage, error) {
 	now, before := live.Spec.Template, a.plan.live
 	if !equality.Semantic.DeepEqual(now, before.Spec.Template) && !equality.Semantic.DeepEqual(now, a.plan.template) {
 		return nil, errors.New("something else has changed the pod template meanwhile, so it is left as it is")

@@ -14,9 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/text"
@@ -26,18 +23,17 @@ const (
 	pollEvery = 500 * time.Millisecond
 	// failureGrace outlasts the kubelet's first back-off, so that one failed pull or start is forgiven.
 	failureGrace = 15 * time.Second
-	// overdue is how long past its grace period a pod is waited for. One on a lost node never goes.
-	overdue = 30 * time.Second
+	// maxOverdue is how long past its grace period a pod is waited for. One on a lost node never goes.
+	maxOverdue = 30 * time.Second
 )
 
 type podSet map[types.UID]bool
 
 // pods returns those of a workload that run or may come to.
-func (r *Runner) pods(ctx context.Context, live *workload.Live) (pods []*corev1.Pod, err error) {
+func (r *Runner) pods(ctx context.Context, live *guard.LiveWorkload) (pods []*corev1.Pod, err error) {
 	selector := metav1.FormatLabelSelector(live.Spec.Selector)
-	_, err = kube.List(ctx, r.Client, workload.Pods.In(live.Namespace), selector, func(pod *corev1.Pod) {
-		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if !ended && guards.WorkloadOf(pod) == live.ID.String() {
+	_, err = kube.List(ctx, r.Client, guard.Pods.In(live.Namespace), selector, func(pod *corev1.Pod) {
+		if !guard.HasEnded(pod) && guard.WorkloadOf(pod) == live.ID {
 			pods = append(pods, pod)
 		}
 	})
@@ -54,7 +50,7 @@ func setOf(pods []*corev1.Pod, accepts podFilter) podSet {
 	return set
 }
 
-// rollout follows one.
+// rollout follows the replacement of a workload's pods.
 type rollout struct {
 	*Runner
 	id guard.Workload
@@ -68,11 +64,13 @@ type rollout struct {
 	unready *corev1.Pod
 }
 
-// condition says what is still lacking, or nothing.
-type condition func(context.Context, *workload.Live) (string, error)
+// condition says what is still missing, or returns "".
+type condition func(context.Context, *guard.LiveWorkload) (string, error)
 
 // finalError is one that waiting will not end.
 type finalError struct{ error }
+
+func finalErrorf(format string, args ...any) error { return finalError{fmt.Errorf(format, args...)} }
 
 // awaitRollout waits until all pods have the present template and the old ones have gone, and then
 // until missing, unless it is nil, names nothing more. It outlasts an API server that is briefly away.
@@ -80,7 +78,7 @@ func (r *Runner) awaitRollout(ctx context.Context, f rollout, missing condition)
 	f.Runner, f.failingSince = r, map[types.UID]time.Time{}
 	waitingFor := "the API server has not answered"
 	err := wait.PollUntilContextTimeout(ctx, pollEvery, r.Timeout, true, func(ctx context.Context) (bool, error) {
-		live, state, err := f.look(ctx)
+		live, state, err := f.poll(ctx)
 		if err == nil && state == "" && missing != nil {
 			state, err = missing(ctx, live)
 		}
@@ -110,38 +108,39 @@ func (r *Runner) awaitRollout(ctx context.Context, f rollout, missing condition)
 	return err
 }
 
-// look says what the rollout has yet to do, or nothing.
-func (f *rollout) look(ctx context.Context) (live *workload.Live, state string, err error) {
-	if live, err = workload.Read(ctx, f.Client, f.id); err != nil {
+// poll says what the rollout has yet to do, or returns "". It replaces the pods that the controller would not.
+func (f *rollout) poll(ctx context.Context) (live *guard.LiveWorkload, state string, err error) {
+	live, err = guard.GetWorkload(ctx, f.Client, f.id)
+	if err != nil {
 		return nil, "", err
 	}
-	if refusal := live.Refusal(); refusal != "" && f.lasts(live.UID) {
-		return live, "", finalError{fmt.Errorf("the new pod is refused: %s", refusal)}
+	if refusal := live.ReplicaFailure(); refusal != "" && f.failsTooLong(live.UID) {
+		return live, "", finalErrorf("the new pod is refused: %s", refusal)
 	}
 	pods, err := f.pods(ctx, live)
 	if err != nil {
 		return live, "", err
 	}
-	f.unready, state = nil, live.Rollout()
+	f.unready, state = nil, live.RolloutStatus()
 	alive, ending := 0, 0
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {
-			if time.Since(pod.DeletionTimestamp.Time) < overdue {
+			if time.Since(pod.DeletionTimestamp.Time) < maxOverdue {
 				ending++
 			}
 			continue
 		}
 		alive++
-		if _, ready := workload.ReadySince(pod); ready {
-			continue
-		} else if blocksStatefulSet(pod, live) {
+		_, ready := guard.ReadySince(pod)
+		if !ready && blocksStatefulSet(pod, live) {
 			return live, "pod " + pod.Name + " is being replaced", f.deletePod(ctx, pod)
-		} else if f.leaving[pod.UID] {
+		}
+		if ready || f.leaving[pod.UID] {
 			continue
 		}
 		f.unready = pod
-		if failure, failed := workload.FailureOf(pod); failed && f.lasts(pod.UID) {
-			return live, "", finalError{errors.New(failure.String())}
+		if failure, failed := guard.FailureOf(pod); failed && f.failsTooLong(pod.UID) {
+			return live, "", finalErrorf("%s", failure)
 		} else if failed {
 			return live, fmt.Sprintf("container %s of pod %s does not start", failure.Container, pod.Name), nil
 		}
@@ -158,11 +157,11 @@ func (f *rollout) look(ctx context.Context) (live *workload.Live, state string, 
 }
 
 // evictNext replaces one outdated pod, once all the others are ready. It says what is left to do, or nothing.
-func (f *rollout) evictNext(ctx context.Context, live *workload.Live, pods []*corev1.Pod) (string, error) {
+func (f *rollout) evictNext(ctx context.Context, live *guard.LiveWorkload, pods []*corev1.Pod) (string, error) {
 	var outdated []*corev1.Pod
 	var available int32
 	for _, pod := range pods {
-		_, ready := workload.ReadySince(pod)
+		_, ready := guard.ReadySince(pod)
 		switch {
 		case pod.DeletionTimestamp != nil:
 			continue
@@ -187,20 +186,21 @@ func (f *rollout) evictNext(ctx context.Context, live *workload.Live, pods []*co
 }
 
 func (f *rollout) deletePod(ctx context.Context, pod *corev1.Pod) error {
-	return f.Client.Delete(ctx, workload.Pods.In(pod.Namespace).Named(pod.Name))
+	return f.Client.Delete(ctx, guard.Pods.In(pod.Namespace).Named(pod.Name))
 }
 
-// lasts notes that something fails, and reports whether it has for too long.
-func (f *rollout) lasts(uid types.UID) bool {
+// failsTooLong records that a pod or a workload fails, and reports whether it has done so for too long.
+func (f *rollout) failsTooLong(uid types.UID) bool {
 	if f.failingSince[uid].IsZero() {
 		f.failingSince[uid] = time.Now()
 	}
 	return time.Since(f.failingSince[uid]) > failureGrace
 }
 
-// blocksStatefulSet is for a pod that is not ready. A StatefulSet waits for such a pod for ever, even if its template has changed since.
-func blocksStatefulSet(pod *corev1.Pod, live *workload.Live) bool {
-	return live.ID.Kind == "StatefulSet" && live.Observed() && inject.IsInjected(pod.Spec) &&
+// blocksStatefulSet is for a pod that is not ready.
+// A StatefulSet waits for such a pod for ever, even if its template has changed since.
+func blocksStatefulSet(pod *corev1.Pod, live *guard.LiveWorkload) bool {
+	return live.ID.Kind == "StatefulSet" && live.Observed() && guard.IsInjected(pod.Spec) &&
 		pod.Labels[appsv1.ControllerRevisionHashLabelKey] != live.Status.UpdateRevision
 }
 

@@ -1,7 +1,8 @@
-// Package install puts a guard in front of a live operator, and takes it out. What it changes comes from inject.
+// Package install puts a guard in front of a live operator, and takes it out. Package guard says
+// what to change.
 //
 // The objects go in before pods get the guard and come out after they have lost it, and the record is the first and
-// the last of them. So a run that is cut off leaves a working operator, and a trace that the next run finds.
+// the last of them. So a run that is cut off leaves a working operator, and objects that the next run finds.
 package install
 
 import (
@@ -9,14 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -34,24 +32,28 @@ type Runner struct {
 	Timeout time.Duration
 	// Manifests, if set, gets the objects of a dry run as YAML, in place of a description.
 	Manifests io.Writer
+	// CheckSidecar makes the checks of the check command for a sidecar that is about to be installed, and prints
+	// what they find. It reports false if one failed.
+	CheckSidecar func(ctx context.Context, account string, settings guard.Settings, policyFile []byte) bool
 	// Selection is the flags that point a printed command at the same cluster.
 	Selection []string
 }
 
+const changeGatewayAtSource = "change it with the Helm release or the manifests that it came from"
+
 // read refuses a gateway, whose own manifests are the place to change it.
-func (r *Runner) read(ctx context.Context, id guard.Workload) (*workload.Live, error) {
-	live, err := workload.Read(ctx, r.Client, id)
-	if err == nil && guards.IsGateway(live.Spec.Template.Labels) {
-		return nil, fmt.Errorf("%s is a gateway, not an operator; change it with the Helm release or the manifests that it came from", title(id))
+func (r *Runner) read(ctx context.Context, id guard.Workload) (*guard.LiveWorkload, error) {
+	live, err := guard.GetWorkload(ctx, r.Client, id)
+	if err == nil && guard.IsGateway(live.Spec.Template.Labels) {
+		return nil, fmt.Errorf("%s is a gateway, not an operator; %s", id.Title(), changeGatewayAtSource)
 	}
 	return live, err
 }
 
 func noSuchWorkload(id guard.Workload) error {
-	return fmt.Errorf("there is no %s; name the operator's own workload as NAME, statefulset/NAME or daemonset/NAME, and its namespace with -n", title(id))
+	return fmt.Errorf("there is no %s; name the operator's own workload as NAME, statefulset/NAME or daemonset/NAME, "+
+		"and its namespace with -n", id.Title())
 }
-
-func title(id guard.Workload) string { return id.String() + " in " + id.Namespace }
 
 // writer is the client for changes.
 func (r *Runner) writer() *kube.Client {
@@ -61,7 +63,8 @@ func (r *Runner) writer() *kube.Client {
 	return r.Client
 }
 
-func (r *Runner) did(what fmt.Stringer, verb string) {
+// printAction prints what was done to an object, as kubectl apply does.
+func (r *Runner) printAction(what fmt.Stringer, verb string) {
 	if r.DryRun {
 		verb += " (dry run)"
 	}
@@ -73,21 +76,17 @@ func (r *Runner) warn(format string, args ...any) { r.Progress.Note("warning: "+
 func (r *Runner) note(format string, args ...any) { r.Progress.Note("note: "+format, args...) }
 
 func (r *Runner) command(verb string, id guard.Workload) string {
-	return output.Command(append([]string{"replicaguard", verb, id.Argument(), "-n", id.Namespace}, r.Selection...)...)
+	return id.Command(verb, r.Selection...)
 }
 
-func (r *Runner) printIndented(text string) {
-	for line := range strings.Lines(text) {
-		r.Out.Line("  %s", strings.TrimSuffix(line, "\n"))
+// withServerMessage keeps the server's words for a 403 on a write, which may come from admission or from RBAC's rule
+// against escalation.
+func withServerMessage(what fmt.Stringer, err error) error {
+	if err == nil {
+		return nil
 	}
-}
-
-// inFull keeps the server's words for a 403 on a write, which may come from admission or from RBAC's rule against escalation.
-func inFull(what fmt.Stringer, err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%s: %w", what, errors.Unwrap(err))
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", what, err)
+		err = errors.Unwrap(err)
 	}
-	return nil
+	return fmt.Errorf("%s: %w", what, err)
 }

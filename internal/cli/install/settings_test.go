@@ -9,55 +9,50 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/output"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // planFromCopy is for a workload with no guard, and a Role with these settings.
-func planFromCopy(t *testing.T, saved inject.Settings) *plan {
+func planFromCopy(t *testing.T, saved guard.Settings) *plan {
 	t.Helper()
 	id := guard.Workload{Namespace: "shop", Kind: "Deployment", Name: "operator"}
-	p := &plan{live: &workload.Live{ID: id, ObjectMeta: metav1.ObjectMeta{UID: "live"}, JSON: []byte(
+	p := &plan{live: &guard.LiveWorkload{ID: id, ObjectMeta: metav1.ObjectMeta{UID: "live"}, JSON: []byte(
 		`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "operator"},
 		"spec": {"template": {"spec": {"containers": [{"name": "manager"}]}}}}`)}}
-	role := &installed.Object{TypeMeta: metav1.TypeMeta{Kind: "Role"}}
-	role.Namespace, role.Name, role.Annotations = id.Namespace, inject.RecordRoleName(id), map[string]string{}
-	p.existing.Objects = installed.Objects{role}
+	role := &guard.Object{Kind: "Role"}
+	role.Namespace, role.Name, role.Annotations = id.Namespace, "replicaguard:shop:operator:record", map[string]string{}
+	p.existing.Objects = guard.Objects{role}
 	require.NoError(t, p.existing.Objects.SaveSettings(id, saved))
-	var err error
-	p.existing.settings, err = p.existing.Objects.Settings(p.live)
-	require.NoError(t, err)
+	p.existing.settings = p.existing.Objects.Settings(p.live)
 	return p
 }
 
 func TestARoleAloneDoesNotChooseWhatRunsInAPod(t *testing.T) {
 	var r Runner
-	p := planFromCopy(t, inject.Settings{Image: "forged"})
+	p := planFromCopy(t, guard.Settings{Image: "forged"})
 	assert.ErrorContains(t, r.recoverSettings(p), "give --image")
 	p.record = guard.NewRecord(p.live.ID, "another")
 	assert.ErrorContains(t, r.recoverSettings(p), "give --image")
 	p.record = guard.NewRecord(p.live.ID, p.live.UID)
 	assert.NoError(t, r.recoverSettings(p))
 	p.record = nil
-	p.existing.Objects = append(p.existing.Objects, &installed.Object{TypeMeta: metav1.TypeMeta{Kind: "ClusterRole"}})
+	p.existing.Objects = append(p.existing.Objects, &guard.Object{Kind: "ClusterRole"})
 	assert.NoError(t, r.recoverSettings(p))
 
-	p = planFromCopy(t, inject.Settings{Image: "forged", ExtraArgs: []string{"--forged"}})
-	p.Options.Image = "mine"
+	p = planFromCopy(t, guard.Settings{Image: "forged", ExtraArgs: []string{"--forged"}})
+	p.Overrides.Image = "mine"
 	assert.ErrorContains(t, r.recoverSettings(p), "would add --forged")
-	p.Options.Reset = true
+	p.Overrides.Reset = true
 	assert.NoError(t, r.recoverSettings(p))
 
-	assert.Nil(t, planFromCopy(t, inject.Settings{Gateway: "forged.example"}).existing.settings)
+	assert.Nil(t, planFromCopy(t, guard.Settings{Gateway: "forged.example"}).existing.settings)
 }
 
 func TestAddedArgumentsAndVariablesArePrintedWithoutValues(t *testing.T) {
 	var out strings.Builder
 	r := Runner{Out: output.NewPrinter(&out)}
-	r.printSettings(&plan{settings: inject.Settings{
+	r.printSettings(&plan{settings: guard.Settings{
 		Image: "saved", ExtraArgs: []string{"--added"}, ExtraEnv: []corev1.EnvVar{{Name: "ADDED", Value: "secret"}},
 	}})
 	assert.Regexp(t, `(?s)--image saved.*--added.*\$ADDED`, out.String())

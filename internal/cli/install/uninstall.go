@@ -16,10 +16,7 @@ import (
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/installed"
 	"replicaguard.io/replicaguard/internal/cli/output"
-	"replicaguard.io/replicaguard/internal/cli/workload"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/status"
 )
@@ -42,12 +39,12 @@ func (r *Runner) Uninstall(ctx context.Context, id guard.Workload) error {
 	had := len(objects) > 0
 	if live != nil {
 		reports := r.reportsOn(ctx, live, objects)
-		had = had || inject.IsInjected(live.Spec.Template.Spec) || len(reports) > 0
-		if err := r.takeOut(ctx, live, found, reports); err != nil {
+		had = had || guard.IsInjected(live.Spec.Template.Spec) || len(reports) > 0
+		if err := r.removeFromPods(ctx, live, found, reports); err != nil {
 			return err
 		}
-		objects = objects.Where(func(o *installed.Object) bool { return !o.IsAdmission() })
-		r.tellGateways(ctx, live, reports)
+		objects = objects.Except((*guard.Object).IsAdmission)
+		r.markRemoved(ctx, live, reports)
 		if held, err := r.holdsGuardedPods(ctx, live); held || err != nil {
 			return err
 		}
@@ -57,9 +54,9 @@ func (r *Runner) Uninstall(ctx context.Context, id guard.Workload) error {
 	}
 	switch {
 	case !had:
-		r.Out.Line("%s has no guard, so there is nothing to remove.", title(id))
+		r.Out.Line("%s has no guard, so there is nothing to remove.", id.Title())
 	case !r.DryRun:
-		r.Out.Colored(output.Good, "The guard of %s is removed.", title(id))
+		r.Out.Colored(output.Good, "The guard of %s is removed.", id.Title())
 	}
 	return nil
 }
@@ -68,12 +65,12 @@ func (r *Runner) Uninstall(ctx context.Context, id guard.Workload) error {
 func (r *Runner) warnOfHiddenObjects(id guard.Workload, found existing) {
 	mayBeClusterWide := found.settings == nil ||
 		!found.settings.UsesGateway() && len(found.settings.WatchNamespaces) == 0
-	if found.HidesClusterRoles && mayBeClusterWide && len(found.Objects) > 0 {
+	if found.ClusterRolesForbidden && mayBeClusterWide && len(found.Objects) > 0 {
 		r.warn("you may not list ClusterRoles and their bindings, so any of this guard's stay; "+
 			"someone who may can delete them: %s", r.command("uninstall", id))
 	}
-	wayIsUnknown := found.settings == nil && found.Objects.Copy(id) == nil
-	if found.HidesAdmission && wayIsUnknown && found.Objects.Find((*installed.Object).ComesWithSidecar) != nil {
+	wayIsUnknown := found.settings == nil && found.Objects.SavedSettings(id) == nil
+	if found.AdmissionForbidden && wayIsUnknown && found.Objects.Find((*guard.Object).ComesWithSidecar) != nil {
 		r.warn("you may not list admission policies, so if this guard has one, it stays and edits new pods; "+
 			"someone who may can delete it: %s", r.command("uninstall", id))
 	}
@@ -82,17 +79,17 @@ func (r *Runner) warnOfHiddenObjects(id guard.Workload, found existing) {
 type reportsByGuard map[*guards.Guard]guards.Report
 
 // reportsOn asks the guards that know of the operator. It does without those that cannot be found.
-func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects installed.Objects) reportsByGuard {
+func (r *Runner) reportsOn(ctx context.Context, live *guard.LiveWorkload, objects guard.Objects) reportsByGuard {
 	var found []*guards.Guard
 	pod := live.Spec.Template.Spec
-	if inject.HasSidecar(pod) || objects.OfKind(inject.AdmissionPolicyKind) != nil {
+	if guard.HasSidecar(pod) || objects.AdmissionPolicy() != nil {
 		found, _ = guards.Find(ctx, r.Client, live.Namespace, live.ID.String())
-	} else if !slices.ContainsFunc(objects, (*installed.Object).IsRecord) {
-		found, _ = guards.Gateways(ctx, r.Client, workload.ServerHost(pod))
+	} else if !slices.ContainsFunc(objects, (*guard.Object).IsRecord) {
+		found, _ = guards.Gateways(ctx, r.Client, guard.ServerHost(pod))
 	}
 	reports := reportsByGuard{}
 	for _, g := range found {
-		report := g.Status(ctx, r.Client, status.DefaultPeriod)
+		report := g.Status(ctx, status.DefaultPeriod)
 		if slices.ContainsFunc(report.Rows, func(row guards.Row) bool { return row.Caller == live.Account() }) {
 			reports[g] = report
 		}
@@ -101,25 +98,27 @@ func (r *Runner) reportsOn(ctx context.Context, live *workload.Live, objects ins
 }
 
 func (r *Runner) warnBeforeRemoval(
-	ctx context.Context, live *workload.Live, reports reportsByGuard, objects installed.Objects,
+	ctx context.Context, live *guard.LiveWorkload, reports reportsByGuard, objects guard.Objects,
 ) {
-	notes := slices.ContainsFunc(objects, func(o *installed.Object) bool {
-		return strings.Contains(o.Data[inject.PolicyKey], "managers")
+	annotated := slices.ContainsFunc(objects, func(o *guard.Object) bool {
+		return strings.Contains(o.Data[guard.PolicyKey], "managers")
 	})
 	var shown []status.Workload
 	for _, report := range reports {
-		operator := operatorIn(report, live.Account())
+		operator := report.Operator(live.Account())
 		shown = append(shown, report.ShownTo(operator.Caller)...)
-		notes = notes || operator.Viewed || !operator.LastViewed.IsZero()
+		annotated = annotated || operator.Viewed || !operator.LastViewed.IsZero()
 		switch operator.Verdict {
 		case status.StillNeeded:
-			r.warn("the guard is still needed (%s); without it the operator's next write resets what it kept", operator.Evidence)
+			r.warn("the guard is still needed (%s); without it the operator's next write resets what it kept",
+				operator.Evidence)
 		case status.CannotTell:
 			r.warn("the guard may still be needed: %s", operator.Evidence)
 		}
 	}
-	if notes || len(shown) > 0 {
-		r.note("the annotation %s stays on the operator's workloads, with no effect; to remove it: %s", asked.Key, status.RemoveAnnotation(shown))
+	if annotated || len(shown) > 0 {
+		r.note("the annotation %s stays on the operator's workloads, with no effect; to remove it: %s",
+			asked.Key, status.RemoveAnnotation(shown))
 	}
 	if source := sourceOfGuard(live); source != "" {
 		r.warn("the guard came from %s, which will put it back; take it out there too", source)
@@ -129,21 +128,23 @@ func (r *Runner) warnBeforeRemoval(
 	r.warnOfOutage(ctx, live)
 }
 
-// takeOut stops pods from getting the guard, and replaces those that have it.
+// removeFromPods stops pods from getting the guard, and replaces those that have it.
 // It also waits for an earlier removal, whose pods may still need the guard's objects.
-func (r *Runner) takeOut(ctx context.Context, live *workload.Live, found existing, reports reportsByGuard) error {
+func (r *Runner) removeFromPods(
+	ctx context.Context, live *guard.LiveWorkload, found existing, reports reportsByGuard,
+) error {
 	pods, err := r.pods(ctx, live)
 	if err != nil {
 		return err
 	}
-	admission := found.Objects.Where((*installed.Object).IsAdmission)
-	if inject.IsInjected(live.Spec.Template.Spec) || len(admission) > 0 {
+	admission := found.Objects.Where((*guard.Object).IsAdmission)
+	if guard.IsInjected(live.Spec.Template.Spec) || len(admission) > 0 {
 		if err := r.checkRollsOut(live); err != nil {
 			return err
 		}
 		r.warnBeforeRemoval(ctx, live, reports, found.Objects)
 	}
-	wasEdited := func(pod *corev1.Pod) bool { return revisionOf(pod) != "" }
+	wasEdited := func(pod *corev1.Pod) bool { return guard.RevisionOf(pod) != "" }
 	if slices.ContainsFunc(pods, wasEdited) {
 		r.warnOfEviction(live)
 	}
@@ -151,7 +152,7 @@ func (r *Runner) takeOut(ctx context.Context, live *workload.Live, found existin
 		return err
 	}
 	if len(admission) > 0 && !r.DryRun {
-		if err := r.awaitWithdrawal(ctx, live, wasEdited); err != nil {
+		if err := r.awaitPolicyRemoval(ctx, live, wasEdited); err != nil {
 			return err
 		}
 	}
@@ -172,10 +173,11 @@ func (r *Runner) takeOut(ctx context.Context, live *workload.Live, found existin
 	return r.awaitRemoval(ctx, live, rollout{id: live.ID, leaving: guarded, outdated: outdated})
 }
 
-func (r *Runner) awaitRemoval(ctx context.Context, live *workload.Live, replacement rollout) error {
-	putBack := finalError{errors.New("something has put the guard back in the pod template; take it out where the workload comes from")}
-	err := r.awaitRollout(ctx, replacement, func(_ context.Context, now *workload.Live) (string, error) {
-		if inject.IsInjected(now.Spec.Template.Spec) {
+func (r *Runner) awaitRemoval(ctx context.Context, live *guard.LiveWorkload, replacement rollout) error {
+	putBack := finalErrorf("something has put the guard back in the pod template; " +
+		"take it out where the workload comes from")
+	err := r.awaitRollout(ctx, replacement, func(_ context.Context, now *guard.LiveWorkload) (string, error) {
+		if guard.IsInjected(now.Spec.Template.Spec) {
 			return "", putBack
 		}
 		return "", nil
@@ -192,33 +194,33 @@ func (r *Runner) awaitRemoval(ctx context.Context, live *workload.Live, replacem
 	return nil
 }
 
-func isGuarded(pod *corev1.Pod) bool { return inject.IsInjected(pod.Spec) }
+func isGuarded(pod *corev1.Pod) bool { return guard.IsInjected(pod.Spec) }
 
-// holdsGuardedPods is for a run that does not wait. A pod that runs needs its permissions, and one that no rollout
-// is about to replace cannot start without its policy.
-func (r *Runner) holdsGuardedPods(ctx context.Context, live *workload.Live) (bool, error) {
+// holdsGuardedPods reports, for a run that does not wait, whether pods still need the guard's objects. A running pod
+// needs its permissions, and one that no rollout is about to replace cannot start without its policy.
+func (r *Runner) holdsGuardedPods(ctx context.Context, live *guard.LiveWorkload) (bool, error) {
 	if r.Wait {
 		return false, nil
 	}
 	pods, err := r.pods(ctx, live)
-	rollsOut := live.Held() == "" && controllerOf(live) == ""
+	rollsOut := live.RolloutBlocker() == "" && controllerOf(live) == ""
 	guarded := setOf(pods, func(pod *corev1.Pod) bool {
 		return isGuarded(pod) && (!rollsOut || pod.Status.Phase == corev1.PodRunning)
 	})
 	if len(guarded) > 0 {
 		r.Out.Line("The guard's objects stay for its pods, since %s. Once those are replaced: %s",
-			cmp.Or(live.Held(), "they are still there"), r.command("uninstall", live.ID))
+			cmp.Or(live.RolloutBlocker(), "they are still there"), r.command("uninstall", live.ID))
 	}
 	return len(guarded) > 0, err
 }
 
-// tellGateways keeps them from reporting the operator as one that bypasses them.
-func (r *Runner) tellGateways(ctx context.Context, live *workload.Live, reports reportsByGuard) {
+// markRemoved keeps gateways from reporting the operator as one that bypasses them.
+func (r *Runner) markRemoved(ctx context.Context, live *guard.LiveWorkload, reports reportsByGuard) {
 	for g := range reports {
 		if !g.Gateway || g.Record == nil {
 			continue
 		}
-		if err := r.writer().Patch(ctx, guard.ConfigMaps.In(g.Namespace).Named(g.Record.Name), guard.MarkRemoved(live.Account(), time.Now())); err != nil {
+		if err := r.writer().Patch(ctx, g.ID.Record(), guard.MarkRemoved(live.Account(), time.Now())); err != nil {
 			r.warn("the %s will report %s as bypassing it: %v", g, live.Account(), err)
 		}
 	}
