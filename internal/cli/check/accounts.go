@@ -10,10 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/cli/scan"
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
 const accountsCheck = "operator's rights"
@@ -27,15 +28,7 @@ func (c *checker) checkAccounts(ctx context.Context, plan Plan, p *policy.Policy
 	if len(accounts) == 0 {
 		return
 	}
-	var targets []kube.Ref
-	for _, namespace := range plan.scopes() {
-		found, gaps := scan.Targets(ctx, c.client, scan.Options{Namespace: namespace, Progress: c.Progress})
-		targets = append(targets, found...)
-		for _, gap := range gaps {
-			c.add(Warning, accountsCheck, "some autoscaled workloads are left out: "+gap,
-				"run the check as someone who may list the autoscalers")
-		}
-	}
+	targets := c.autoscaledResources(ctx, plan.scopes())
 	for _, account := range accounts {
 		c.Progress.Update("Checking the permissions of %s", account)
 		mayWrite := func(ctx context.Context, read kube.Right) (bool, error) { return c.mayWrite(ctx, account, read) }
@@ -58,6 +51,36 @@ func (c *checker) checkAccounts(ctx context.Context, plan Plan, p *policy.Policy
 			c.add(Passed, accountsCheck, account+" may read what it writes", "")
 		}
 	}
+}
+
+// autoscaledResources returns each resource that has an autoscaled workload, once for each namespace where it has.
+func (c *checker) autoscaledResources(ctx context.Context, namespaces []string) []kube.Ref {
+	c.Progress.Update("Listing autoscalers")
+	warn := func(err error) {
+		if err != nil {
+			c.add(Warning, accountsCheck, "some autoscaled workloads are left out: "+err.Error(),
+				"run the check as someone who may list the autoscalers")
+		}
+	}
+	namespacesOf := map[schema.GroupKind][]string{}
+	for _, namespace := range namespaces {
+		guards.ListAutoscalers(ctx, c.client, namespace, warn, func(a *ownership.Autoscaler, _ []byte) {
+			kind := schema.GroupKind{Group: a.Target.Group, Kind: a.Target.Kind}
+			namespacesOf[kind] = append(namespacesOf[kind], a.Target.Namespace)
+		})
+	}
+	var resources []kube.Ref
+	for kind, namespaces := range namespacesOf {
+		served, err := c.client.Discover(ctx, kind)
+		warn(err)
+		if served == nil || !served.Scalable {
+			continue
+		}
+		for _, namespace := range distinct(namespaces) {
+			resources = append(resources, served.In(namespace))
+		}
+	}
+	return resources
 }
 
 // candidateReads are the live reads that the guard would make if the account wrote there: of what

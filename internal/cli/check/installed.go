@@ -3,41 +3,36 @@ package check
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"path"
 	"slices"
 	"strconv"
 
-	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/server"
 )
 
 // planOf reads a running guard's flags, and the port that it serves HTTPS on.
-func planOf(replica guards.Replica) (plan Plan, port int32, err error) {
-	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.ParseErrorsAllowlist.UnknownFlags = true
-	flags.StringVar(&plan.PolicyFile, "policy", "", "")
-	flags.StringSliceVar(&plan.ServiceAccounts, "service-account", nil, "")
-	flags.StringSliceVarP(&plan.WatchNamespaces, "namespace", "n", nil, "")
-	flags.StringVar((*string)(&plan.Mode), "mode", "", "")
-	flags.StringVar((*string)(&plan.View), "view", "", "")
-	listen := flags.String("listen", ":6444", "")
-	if err := flags.Parse(slices.Concat(replica.Container.Command, replica.Container.Args)); err != nil {
-		return plan, 0, err
+func planOf(replica guards.Replica) (Plan, int32, error) {
+	flags, err := server.ParseArgs(slices.Concat(replica.Container.Command, replica.Container.Args))
+	if err != nil {
+		return Plan{}, 0, err
 	}
-	plan.Account = guard.Account(replica.Pod.Namespace, replica.Pod.Spec)
-	_, portText, err := net.SplitHostPort(*listen)
+	plan := Plan{
+		PolicyFile: flags.PolicyFile, ServiceAccounts: flags.ServiceAccounts, WatchNamespaces: flags.Namespaces,
+		Account: guard.Account(replica.Pod.Namespace, replica.Pod.Spec),
+		Mode:    policy.Mode(flags.Mode), View: policy.View(flags.View),
+	}
+	_, portText, err := net.SplitHostPort(flags.Listen)
 	if err != nil {
 		return plan, 0, err
 	}
-	number, err := strconv.ParseUint(portText, 10, 16)
-	return plan, int32(number), err
+	port, err := strconv.ParseUint(portText, 10, 16)
+	return plan, int32(port), err
 }
 
 // checkGuard checks a guard as its newest pod describes it.

@@ -25,9 +25,10 @@ func (c *checker) checkState(ctx context.Context, g *guards.Guard) {
 			message += ": " + row.Cause
 		}
 		level := Passed
-		switch row.State {
-		case guards.Lost, guards.CannotStart, guards.Bypassed:
+		if row.State.IsBroken() {
 			level = Failed
+		}
+		switch row.State {
 		case guards.Paused, guards.Stuck, guards.Unknown:
 			level = Warning
 		case guards.Starting, guards.Stopped:

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -143,7 +142,7 @@ func (g *Guard) lossOfSidecar(ctx context.Context, live *guard.LiveWorkload) str
 		return ""
 	}
 	cause := missing + " is gone from the pod template"
-	if tool := deployer.Of(live); tool != nil {
+	if tool := DeployerOf(live); tool != nil {
 		cause += fmt.Sprintf("; %s may have removed it", tool)
 	}
 	return cause

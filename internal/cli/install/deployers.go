@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -27,7 +27,7 @@ func sourceOfGuard(live *guard.LiveWorkload) string {
 	if i < 0 {
 		return ""
 	}
-	if tool := deployer.Of(live); tool != nil {
+	if tool := guards.DeployerOf(live); tool != nil {
 		return tool.String()
 	}
 	return "manifests that " + live.ManagedFields[i].Manager + " applied"
@@ -42,14 +42,14 @@ func restartedByUs(live *guard.LiveWorkload) bool {
 
 // checkNotReverted refuses to add a guard to a pod template from which a tool would take it again.
 func checkNotReverted(p *plan) error {
-	tool := deployer.Of(p.live)
+	tool := guards.DeployerOf(p.live)
 	if p.intoPods() || tool == nil || !p.editsTemplate {
 		return nil
 	}
 	fix := "give --into pods"
 	podsImpossible := p.existing.AdmissionVersion == "" || !p.hasSidecar()
 	switch {
-	case tool.Tool == deployer.OLM:
+	case tool.Tool == guards.OLM:
 		if podsImpossible {
 			fix = "point its Subscription at a gateway, as in deploy/examples/olm"
 		}
@@ -66,7 +66,7 @@ func checkNotReverted(p *plan) error {
 
 // warnOfRevert is for a workload that some tool will write again.
 func (r *Runner) warnOfRevert(p *plan) {
-	source, tool, controller := sourceOfGuard(p.live), deployer.Of(p.live), controllerOf(p.live)
+	source, tool, controller := sourceOfGuard(p.live), guards.DeployerOf(p.live), controllerOf(p.live)
 	switch {
 	case source != "" && (p.editsTemplate || p.Overrides.Policy != nil):
 		r.warn("the guard came from %s, which will undo this change; make it there too", source)

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -55,7 +55,7 @@ func (r *Runner) awaitPolicyRemoval(ctx context.Context, live *guard.LiveWorkloa
 
 // controllerOf names what would revert any change to a workload, or returns "".
 func controllerOf(live *guard.LiveWorkload) string {
-	if tool := deployer.Of(live); tool != nil && tool.Tool == deployer.OLM {
+	if tool := guards.DeployerOf(live); tool != nil && tool.Tool == guards.OLM {
 		return tool.String()
 	}
 	if owner := metav1.GetControllerOfNoCopy(live); owner != nil {

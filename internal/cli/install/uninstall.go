@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/guard"
@@ -122,7 +121,7 @@ func (r *Runner) warnBeforeRemoval(
 	}
 	if source := sourceOfGuard(live); source != "" {
 		r.warn("the guard came from %s, which will put it back; take it out there too", source)
-	} else if tool := deployer.Of(live); tool != nil {
+	} else if tool := guards.DeployerOf(live); tool != nil {
 		r.note("if you have added the guard to %s, take it out there too", tool)
 	}
 	r.warnOfOutage(ctx, live)

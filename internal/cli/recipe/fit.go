@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
 	"replicaguard.io/replicaguard/internal/guard"
 )
 
 // FitNotes warns where the recipe that was used is for another operator than a target, and
 // names a built-in one that fits. used is nil if no recipe was given.
-func FitNotes(used *Recipe, targets []inject.Target) ([]string, error) {
+func FitNotes(used *Recipe, targets []*guard.Template) ([]string, error) {
 	recipes, err := Shipped()
 	if err != nil {
 		return nil, err
@@ -19,14 +18,15 @@ func FitNotes(used *Recipe, targets []inject.Target) ([]string, error) {
 	for _, target := range targets {
 		if used != nil {
 			// A recipe that names no workload claims none.
-			if used.Inject.Workload == "" || target.Matches(used.Inject.Workload) {
+			if used.Inject.Workload == "" || target.Workload.Matches(used.Inject.Workload) {
 				continue
 			}
 			notes = append(notes, fmt.Sprintf("recipe %s is for a workload named %q, and %s is not; "+
 				"unless it is that operator under another name, leave --recipe out",
 				used.Name, used.Inject.Workload, target))
 		}
-		if i := slices.IndexFunc(recipes, func(r Recipe) bool { return target.Matches(r.Inject.Workload) }); i >= 0 {
+		if i := slices.IndexFunc(recipes,
+			func(r Recipe) bool { return target.Workload.Matches(r.Inject.Workload) }); i >= 0 {
 			notes = append(notes, fmt.Sprintf("%s looks like the operator that --recipe %s is for; "+
 				"'replicaguard recipes %[2]s' shows what that adds", target, recipes[i].Name))
 		}
@@ -37,7 +37,7 @@ func FitNotes(used *Recipe, targets []inject.Target) ([]string, error) {
 // For returns the built-in recipe that fits a workload's name, or nil.
 func For(w guard.Workload) (*Recipe, error) {
 	recipes, err := Shipped()
-	if i := slices.IndexFunc(recipes, func(r Recipe) bool { return inject.Matches(r.Inject.Workload, w) }); i >= 0 {
+	if i := slices.IndexFunc(recipes, func(r Recipe) bool { return w.Matches(r.Inject.Workload) }); i >= 0 {
 		return &recipes[i], nil
 	}
 	return nil, err

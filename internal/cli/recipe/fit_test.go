@@ -6,7 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/guard"
 )
 
 func TestFitNotes(t *testing.T) {
@@ -24,11 +25,10 @@ func TestFitNotes(t *testing.T) {
 		{nil, "mesh-flagger", []string{hint}},
 		{nil, "shop", nil},
 	} {
-		pod := "{apiVersion: v1, kind: Pod, metadata: {namespace: ops, name: " + test.workload + "}, spec: {containers: [{name: manager}]}}"
-		result, err := inject.Run([]byte(pod), inject.Options{Settings: inject.Settings{Image: "guard"}})
-		require.NoError(t, err)
+		target := &guard.Template{Object: &manifest.Object{}}
+		target.Workload = guard.Workload{Namespace: "ops", Kind: "Pod", Name: test.workload}
 
-		notes, err := FitNotes(test.used, result.Injected)
+		notes, err := FitNotes(test.used, []*guard.Template{target})
 
 		require.NoError(t, err)
 		require.Len(t, notes, len(test.want), "%+v", test)

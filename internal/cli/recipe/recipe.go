@@ -14,7 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -55,7 +55,7 @@ func (r Recipe) Policy() []byte {
 type Defaults struct {
 	Workload        string      `json:"workload,omitempty" format:"workload"`
 	Container       string      `json:"container,omitempty" format:"container"`
-	Via             inject.Via  `json:"via,omitempty" format:"via"`
+	Via             guard.Via   `json:"via,omitempty" format:"via"`
 	LegacySidecar   bool        `json:"legacySidecar,omitempty" format:"bool"`
 	WatchNamespaces []string    `json:"watchNamespaces,omitempty" format:"namespaceName"`
 	Port            int32       `json:"port,omitempty" format:"port"`
@@ -73,7 +73,7 @@ var formats = map[string]policy.Format{
 	"namespaceName": policy.Pattern(`^[a-z0-9-]+$`, "a namespace's name, such as prod"),
 	"workload": policy.Pattern(`^([\w*.-]+/){0,2}[a-z0-9*.-]+$`,
 		`[[NAMESPACE/]KIND/]NAME, such as "*-controller-manager"`),
-	"via": policy.NewFormat(policy.OneOf(inject.ViaInCluster, inject.ViaKubeconfig)),
+	"via": policy.NewFormat(policy.OneOf(guard.ViaInCluster, guard.ViaKubeconfig)),
 	"kind": policy.NewFormat(func(text string) (string, error) {
 		if text == policy.Kind {
 			return "", errIsPolicy

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"replicaguard.io/replicaguard/internal/cli/inject"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
 )
 
@@ -47,7 +47,7 @@ func TestParseKeepsEveryValueAsWritten(t *testing.T) {
 	recipe := mustParse(t, full)
 
 	assert.Equal(t, []string{"1.10"}, recipe.Checked)
-	assert.Equal(t, Defaults{"*queue", "manager", inject.ViaKubeconfig, true, []string{"010", "no"}, 7444, 7644, policy.ViewAsked}, recipe.Inject)
+	assert.Equal(t, Defaults{"*queue", "manager", guard.ViaKubeconfig, true, []string{"010", "no"}, 7444, 7644, policy.ViewAsked}, recipe.Inject)
 	parsed, err := policy.Parse(recipe.Policy())
 	require.NoError(t, err)
 	assert.Equal(t, []policy.Route{{Namespaces: []string{"010", "no"}, Zero: policy.ZeroOperator}}, parsed.Routes)
@@ -114,7 +114,7 @@ func TestShippedRecipesAreCompleteAndDocumented(t *testing.T) {
 			fromFile, err := Find(filepath.Join("shipped", recipe.Name+".yaml"))
 			require.NoError(t, err)
 			assert.Equal(t, recipe, fromFile)
-			assert.Empty(t, inject.PolicyNotes(recipe.Policy()))
+			assert.Empty(t, guard.PolicyNotes(recipe.Policy()))
 			assert.NotEmpty(t, recipe.Summary)
 			assert.NotEmpty(t, recipe.Source)
 			assert.NotEmpty(t, recipe.Checked)

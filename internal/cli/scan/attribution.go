@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/status"
 )
 
@@ -54,11 +54,11 @@ type origin struct {
 	ownerKind schema.GroupKind
 	// managedBy is the label app.kubernetes.io/managed-by.
 	managedBy  string
-	deployedBy *deployer.Deployer
+	deployedBy *guards.Deployer
 }
 
 func originOf(object metav1.Object) origin {
-	o := origin{managedBy: object.GetLabels()["app.kubernetes.io/managed-by"], deployedBy: deployer.Of(object)}
+	o := origin{managedBy: object.GetLabels()["app.kubernetes.io/managed-by"], deployedBy: guards.DeployerOf(object)}
 	for _, owner := range object.GetOwnerReferences() {
 		if o.owner == "" || owner.Controller != nil && *owner.Controller {
 			o.owner = owner.Kind + "/" + owner.Name

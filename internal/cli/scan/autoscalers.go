@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
@@ -27,25 +28,10 @@ type listedAutoscaler struct {
 
 // listAutoscalers returns those of a namespace, or of all.
 func (s *scanner) listAutoscalers(ctx context.Context, namespace string) (all []listedAutoscaler) {
-	for _, kind := range ownership.AutoscalerKinds() {
-		if kind.Optional {
-			served, err := s.client.Discover(ctx, schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Name})
-			s.gap(err)
-			if served == nil {
-				continue
-			}
-		}
-		ref := kube.Ref{GroupVersionResource: kind.Resource, Namespace: namespace}
-		_, err := s.list(ctx, ref, "", func(item []byte) error {
-			autoscaler, err := kind.Decode(item)
-			s.gap(ref.Right("list").Explain(err))
-			if autoscaler != nil {
-				all = append(all, withMetadata(autoscaler, item))
-			}
-			return nil
-		})
-		s.gap(err)
-	}
+	s.Progress.Update("Listing autoscalers")
+	guards.ListAutoscalers(ctx, s.client, namespace, s.gap, func(autoscaler *ownership.Autoscaler, item []byte) {
+		all = append(all, withMetadata(autoscaler, item))
+	})
 	return all
 }
 

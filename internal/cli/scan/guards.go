@@ -65,11 +65,11 @@ func (s *scanner) askGuards(
 	var asking errgroup.Group
 	asking.SetLimit(guardsAtOnce)
 	for _, g := range found {
-		if !g.Gateway && !inv.couldWrite(g.Namespace, g.Workload, subjects) {
+		if !g.Gateway && !inv.couldWrite(g.ID, subjects) {
 			continue
 		}
 		asking.Go(func() error {
-			report := g.Status(ctx, s.client, status.DefaultPeriod)
+			report := g.Status(ctx, status.DefaultPeriod)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, problem := range report.Problems {
@@ -79,7 +79,7 @@ func (s *scanner) askGuards(
 				}
 			}
 			for _, row := range report.Rows {
-				all = append(all, newGuardedOperator(g, row, report.Status))
+				all = append(all, newGuardedOperator(g, row, report))
 			}
 			return nil
 		})
@@ -94,16 +94,14 @@ func (s *scanner) askGuards(
 	return all
 }
 
-func newGuardedOperator(g *guards.Guard, row guards.Row, reported status.Status) *guardedOperator {
+func newGuardedOperator(g *guards.Guard, row guards.Row, reported guards.Report) *guardedOperator {
 	o := &guardedOperator{Row: row, writes: map[status.Key]guardedWrite{}}
 	if len(g.Replicas) > 0 {
 		o.since = startOf(g.Replicas[len(g.Replicas)-1])
 	}
 	// A gateway may have run for long before the operator was pointed at it.
-	for _, caller := range reported.Operators {
-		if g.Gateway && caller.Caller == row.Caller {
-			o.since = later(o.since, caller.FirstRequest)
-		}
+	if g.Gateway {
+		o.since = later(o.since, reported.Operator(row.Caller).FirstRequest)
 	}
 	for _, w := range reported.Workloads {
 		key := w.Key
@@ -166,7 +164,7 @@ var weakerModes = map[policy.Mode]guards.State{policy.Audit: guards.Audit, polic
 func enforces(state guards.State) bool { return state == guards.Guarded || state == guards.Stuck }
 
 func isBroken(row *guards.Row) bool {
-	return row != nil && slices.Contains([]guards.State{guards.Lost, guards.CannotStart, guards.Bypassed}, row.State)
+	return row != nil && row.State.IsBroken()
 }
 
 // hasEnded reports whether the guard has ended the fight that the snapshot and the Events show: the offending write

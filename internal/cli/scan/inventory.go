@@ -10,7 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 )
@@ -35,11 +35,10 @@ type inventory struct {
 
 func (inv *inventory) complete() bool { return inv.rbacErr == nil && inv.listErr == nil }
 
-// couldWrite is false only if a workload, given as KIND/NAME in lower case, is known to write no subject.
-func (inv *inventory) couldWrite(namespace, workload string, subjects []subject) bool {
+// couldWrite is false only if a workload is known to write no subject.
+func (inv *inventory) couldWrite(workload guard.Workload, subjects []subject) bool {
 	return !inv.complete() || slices.ContainsFunc(inv.programs, func(p *program) bool {
-		return p.Namespace == namespace && p.id().String() == workload &&
-			slices.ContainsFunc(subjects, p.permissions.mayWrite)
+		return p.id() == workload && slices.ContainsFunc(subjects, p.permissions.mayWrite)
 	})
 }
 
@@ -64,7 +63,7 @@ func (o *podOwner) program(kind string) *program {
 	pod := o.Spec.Template.Spec
 	p := &program{Operator: Operator{
 		Namespace: o.Metadata.Namespace, Kind: kind, Name: o.Metadata.Name,
-		ServiceAccount: cmp.Or(pod.ServiceAccountName, "default"), DeployedBy: deployer.Of(&o.Metadata),
+		ServiceAccount: cmp.Or(pod.ServiceAccountName, "default"), DeployedBy: guards.DeployerOf(&o.Metadata),
 	}}
 	names := []string{p.Name, o.Metadata.Labels["app.kubernetes.io/name"]}
 	for _, container := range pod.Containers {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/pkg/ownership"
@@ -101,7 +100,7 @@ type Operator struct {
 	Name           string `json:"name"`
 	ServiceAccount string `json:"serviceAccount"`
 	// DeployedBy is the Helm release or the GitOps tool that manages the operator.
-	DeployedBy *deployer.Deployer `json:"deployedBy,omitempty"`
+	DeployedBy *guards.Deployer `json:"deployedBy,omitempty"`
 	// Guess is false only if it alone may both watch the owner and write the object,
 	// and the field manager fits no other better.
 	Guess   bool     `json:"guess,omitempty"`

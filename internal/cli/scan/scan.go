@@ -11,7 +11,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -109,20 +108,6 @@ func Run(ctx context.Context, client *kube.Client, options Options) (*Result, er
 	s.result.sort()
 	s.result.advise(options)
 	return &s.result, nil
-}
-
-// Targets returns each pair of a resource and a namespace that holds an autoscaled workload,
-// and what could not be read. It reads no workload.
-func Targets(ctx context.Context, client *kube.Client, options Options) (targets []kube.Ref, gaps []string) {
-	s := &scanner{Options: options, client: client}
-	s.findWorkloads(ctx)
-	seen := map[kube.Ref]bool{}
-	for _, c := range s.collections {
-		for workload := range c.workloads {
-			seen[c.In(workload.Namespace)] = true
-		}
-	}
-	return slices.Collect(maps.Keys(seen)), s.result.Gaps
 }
 
 func (s *scanner) gap(err error) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/cli/deployer"
+	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/glob"
 )
 
@@ -12,12 +12,12 @@ import (
 var manualTools = []string{"kubectl", "kubectl.exe", "kubectl-*", "oc", "k9s", "dashboard", "headlamp", "Mozilla"}
 
 // tool returns the deploying tool that the writer is, or nil.
-func (s subject) tool() *deployer.Deployer {
-	tool := deployer.ByManager(s.manager)
+func (s subject) tool() *guards.Deployer {
+	tool := guards.DeployerByManager(s.manager)
 	switch {
 	case tool == nil:
 		return nil
-	case tool.Tool == deployer.Helm && s.owner != "":
+	case tool.Tool == guards.Helm && s.owner != "":
 		// Helm sets no owner, so an operator runs it.
 		return nil
 	case s.deployedBy != nil && s.deployedBy.Tool == tool.Tool && s.deployedBy.Kind == tool.Kind:
@@ -69,7 +69,7 @@ func (s subject) deployerFix(pointer string) string {
 func (f *FieldFight) toolFix() string {
 	tool := f.subject().tool()
 	switch {
-	case tool != nil && tool.Tool == deployer.ArgoCD && f.Manager != noManager:
+	case tool != nil && tool.Tool == guards.ArgoCD && f.Manager != noManager:
 		return fmt.Sprintf("%s sets the field. Remove it from Git, or list %s under the Application's "+
 			"spec.ignoreDifferences, as {%s, managedFieldsManagers: [%s]}, "+
 			"and add the sync option RespectIgnoreDifferences=true.",

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -65,24 +64,16 @@ func (r *objectReader) read(ctx context.Context, keys []objectKey) map[objectKey
 
 // readKind adds the objects of some keys, which are all of one kind.
 func (r *objectReader) readKind(ctx context.Context, keys []objectKey, objects map[objectKey]*object) error {
-	kind := keys[0].kind
-	served, err := r.client.Discover(ctx, kind)
+	served, err := r.client.Discover(ctx, keys[0].kind)
 	if err != nil || served == nil {
 		return err
 	}
-	resources, err := r.client.Resources(ctx, served.GroupVersion())
-	if err != nil {
-		return fmt.Errorf("discover %s: %w", kind, err)
-	}
-	namespaced := slices.ContainsFunc(resources, func(resource metav1.APIResource) bool {
-		return resource.Name == served.Resource && resource.Namespaced
-	})
 	// A cluster-scoped object may be wanted from several namespaces.
 	keysByRef := map[kube.Ref][]objectKey{}
 	var refs []kube.Ref
 	for _, key := range keys {
 		ref := served.Named(key.name)
-		if namespaced {
+		if served.API.Namespaced {
 			ref = ref.In(key.namespace)
 		}
 		if keysByRef[ref] == nil {

@@ -132,7 +132,7 @@ func TestNothingIsReadForACountThatIsNotKept(t *testing.T) {
 }
 
 func TestTheOwnersOfManyRowsTakeFewCalls(t *testing.T) {
-	const rows, discovery = 2000, 3
+	const rows, discovery = 2000, 2
 	for name, test := range map[string]struct {
 		server                    *shops
 		lagging, calls, unchecked int

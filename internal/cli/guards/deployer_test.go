@@ -1,4 +1,4 @@
-package deployer
+package guards
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-func TestOf(t *testing.T) {
+func TestDeployerOf(t *testing.T) {
 	const (
 		helm     = `annotations: {meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: ops}`
 		instance = `labels: {app.kubernetes.io/instance: shop}`
@@ -35,7 +35,7 @@ func TestOf(t *testing.T) {
 	} {
 		var object metav1.ObjectMeta
 		require.NoError(t, yaml.UnmarshalStrict([]byte("{namespace: ops, name: operator, "+test.metadata+"}"), &object), name)
-		assert.Equal(t, test.want, fmt.Sprint(Of(&object)), name)
+		assert.Equal(t, test.want, fmt.Sprint(DeployerOf(&object)), name)
 	}
 }
 
@@ -48,6 +48,6 @@ func TestByManager(t *testing.T) {
 		"terraform-provider-helm_v2.17.0_x5": "Helm release",
 		"helm-operator":                      "<nil>",
 	} {
-		assert.Equal(t, want, fmt.Sprint(ByManager(manager)), manager)
+		assert.Equal(t, want, fmt.Sprint(DeployerByManager(manager)), manager)
 	}
 }

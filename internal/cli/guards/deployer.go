@@ -1,5 +1,4 @@
-// Package deployer tells from an object's metadata which tool deploys it. It does no I/O.
-package deployer
+package guards
 
 import (
 	"cmp"
@@ -34,8 +33,8 @@ func (d Deployer) String() string {
 	return strings.TrimSpace(string(d.Tool) + " " + d.Kind + " " + strings.TrimPrefix(d.Namespace+"/"+d.Name, "/"))
 }
 
-// Of returns nil for an object with no tool's mark. Helm comes last, since Flux and OLM run it.
-func Of(object metav1.Object) *Deployer {
+// DeployerOf returns nil for an object with no tool's mark. Helm comes last, since Flux and OLM run it.
+func DeployerOf(object metav1.Object) *Deployer {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	olmKind := cmp.Or(labels["olm.owner.kind"], "ClusterServiceVersion")
 	const fluxHelm, fluxKustomize = "helm.toolkit.fluxcd.io/", "kustomize.toolkit.fluxcd.io/"
@@ -54,8 +53,9 @@ func Of(object metav1.Object) *Deployer {
 	return nil
 }
 
-// ByManager returns the tool that writes under a field manager, without a name. It is nil for any other manager.
-func ByManager(manager string) *Deployer {
+// DeployerByManager returns the tool that writes under a field manager, without a name.
+// It is nil for any other manager.
+func DeployerByManager(manager string) *Deployer {
 	switch {
 	case manager == "argocd-controller", manager == "argocd-application-controller":
 		return &Deployer{Tool: ArgoCD, Kind: "Application"}
@@ -85,7 +85,7 @@ func application(object metav1.Object) Deployer {
 }
 
 func isArgoCD(entry metav1.ManagedFieldsEntry) bool {
-	d := ByManager(entry.Manager)
+	d := DeployerByManager(entry.Manager)
 	return d != nil && d.Tool == ArgoCD
 }
 
