@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 const standardInput = "-"

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"replicaguard.io/replicaguard/internal/cli/inject"
-	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/recipe"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 type injectFlags struct {
@@ -28,7 +28,7 @@ No cluster is needed, and all else in the input stays as it is.
 
 On manifests that are already injected, a flag changes what it names and all
 other settings stay. An empty value unsets a flag, and --reset unsets the rest.`,
-		Example: `  replicaguard inject -f operator.yaml --image registry.example.com/replicaguard:v1 | kubectl apply -f -
+		Example: `  replicaguard inject -f operator.yaml --image REF | kubectl apply -f -
   helm template op ./chart -n ops | replicaguard inject -f - -n ops --image REF --policy policy.yaml
   kubectl get deployment op -n ops -o yaml | replicaguard inject -f - --image REF -o patch
   replicaguard inject -f injected.yaml --reverse`,
@@ -98,6 +98,6 @@ func (f *injectFlags) run(cmd *cobra.Command) error {
 
 func printNotes(cmd *cobra.Command, notes []string) {
 	for _, note := range notes {
-		cmd.PrintErrln("note:", output.Plain(note))
+		cmd.PrintErrln("note:", text.Plain(note))
 	}
 }

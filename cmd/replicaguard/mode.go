@@ -75,7 +75,9 @@ func (f *modeFlags) run(cmd *cobra.Command, name, word string) error {
 	if err != nil {
 		return err
 	}
-	s := policy.Switch{Caller: caller, Mode: policy.Mode(word), Until: clock.Now().Add(f.span).UTC().Round(time.Second)}
+	s := policy.ModeOverride{
+		Caller: caller, Mode: policy.Mode(word), Until: clock.Now().Add(f.span).UTC().Round(time.Second),
+	}
 	for _, g := range found {
 		var confirmed int
 		var outcome string

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"replicaguard.io/replicaguard/internal/podenv"
+	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/server"
 )
 
@@ -27,7 +27,7 @@ that an HPA or a KEDA ScaledObject scales, the live spec.replicas is kept and th
   replicaguard serve --policy policy.yaml --namespace prod`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := podenv.ApplyOverrides(); err != nil {
+			if err := guard.ApplyEnvFrom(); err != nil {
 				return err
 			}
 			return server.Run(cmd.Context(), options, cmd.ErrOrStderr())

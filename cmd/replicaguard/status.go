@@ -14,7 +14,7 @@ import (
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
 	"replicaguard.io/replicaguard/internal/cli/status"
-	evidence "replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
 type statusFlags struct {

@@ -2,7 +2,9 @@
 // The log, the metrics, Events and /status are all made from them. It does no I/O.
 package finding
 
-import "time"
+import (
+	"time"
+)
 
 // Reporter receives the findings. Report is called concurrently and on the path of requests,
 // so it must not block. A caller is named only after the server has answered 2xx, since until then
@@ -65,7 +67,7 @@ type ProblemKind string
 
 // The kinds of problem.
 const (
-	MissingRight       ProblemKind = "missing-right"
+	MissingPermission  ProblemKind = "missing-right"
 	BrokenWatch        ProblemKind = "broken-watch"
 	BadPolicy          ProblemKind = "bad-policy"
 	BadAnnotation      ProblemKind = "bad-annotation"

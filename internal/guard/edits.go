@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 // fields is a JSON object in a pod. Someone may have edited any field, so it has no fixed shape.

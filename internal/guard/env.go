@@ -3,13 +3,56 @@ package guard
 import (
 	"fmt"
 	"hash/crc32"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"replicaguard.io/replicaguard/internal/podenv"
 )
+
+// OperatorImageVariable is set at admission, where the workload's template does not show which container is guarded.
+const OperatorImageVariable = "REPLICAGUARD_OPERATOR_IMAGE"
+
+// copiedVariable lists the variables that a sidecar in a pod template took from the operator.
+// Each comes with a digest of its value.
+const copiedVariable = "REPLICAGUARD_COPIED"
+
+// connectionVariables decide how a client reaches the API server. The sidecar gets the operator's.
+var connectionVariables = []string{
+	"KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy",
+}
+
+// envFromPrefix begins a variable that overrides one of the connectionVariables.
+const envFromPrefix = "REPLICAGUARD_ENV_FROM_"
+
+// envFromName names the sidecar's copy of a variable from the operator's envFrom source at an index. Later sources
+// win. They need names of their own, since server-side apply refuses a container that lists a name twice.
+func envFromName(index int, name string) string {
+	if index == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s%d_%s", envFromPrefix, index, name)
+}
+
+// ApplyEnvFrom sets each of the connectionVariables to its value in the last source that has one.
+func ApplyEnvFrom() error {
+	lastSource := map[string]int{}
+	for _, entry := range os.Environ() {
+		variable, value, _ := strings.Cut(entry, "=")
+		rest, isOverride := strings.CutPrefix(variable, envFromPrefix)
+		number, name, _ := strings.Cut(rest, "_")
+		index, err := strconv.Atoi(number)
+		if !isOverride || err != nil || !slices.Contains(connectionVariables, name) || index < lastSource[name] {
+			continue
+		}
+		lastSource[name] = index
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // copiedVariables returns the sidecar's copies of the variables by which the operator reaches the API server.
 func (s Settings) copiedVariables(operator container) []corev1.EnvVar {
@@ -23,14 +66,14 @@ func (s Settings) copiedVariables(operator container) []corev1.EnvVar {
 		}
 	}
 	if len(digests) > 0 {
-		variables = append(variables, corev1.EnvVar{Name: podenv.Copied, Value: strings.Join(digests, ",")})
+		variables = append(variables, corev1.EnvVar{Name: copiedVariable, Value: strings.Join(digests, ",")})
 	}
 	return variables
 }
 
 // upstreamVariables are those that the sidecar takes from the operator: all that nobody has set on it.
 func (s Settings) upstreamVariables() []string {
-	return filter(podenv.Upstream, func(name string) bool {
+	return filter(connectionVariables, func(name string) bool {
 		return !slices.ContainsFunc(s.ExtraEnv, func(v corev1.EnvVar) bool { return v.Name == name })
 	})
 }
@@ -61,7 +104,7 @@ func (c container) copiesOf(name string) []corev1.EnvVar {
 		default:
 			continue
 		}
-		copies = append(copies, corev1.EnvVar{Name: podenv.FromSource(i, name), ValueFrom: &from})
+		copies = append(copies, corev1.EnvVar{Name: envFromName(i, name), ValueFrom: &from})
 	}
 	return copies
 }
@@ -82,14 +125,14 @@ func digestOf(variable corev1.EnvVar) string {
 func isCopy(variable corev1.EnvVar, sidecar, operator container) bool {
 	from := variable.ValueFrom
 	switch {
-	case !slices.Contains(podenv.Upstream, variable.Name):
-		return variable.Name == podenv.Copied || strings.HasPrefix(variable.Name, podenv.OverridePrefix)
+	case !slices.Contains(connectionVariables, variable.Name):
+		return variable.Name == copiedVariable || strings.HasPrefix(variable.Name, envFromPrefix)
 	case from != nil && from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Optional != nil:
 		return true
 	case from != nil && from.SecretKeyRef != nil && from.SecretKeyRef.Optional != nil:
 		return true
 	}
-	digests := strings.Split(sidecar.variable(podenv.Copied), ",")
+	digests := strings.Split(sidecar.variable(copiedVariable), ",")
 	// A tool may have rewritten both alike, as Kustomize does with a Secret's name.
 	// The operator's own host and port are the ones that point it at the sidecar.
 	if !slices.Contains(clientVariables, variable.Name) && operator.sets(variable.Name) {

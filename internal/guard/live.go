@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/kube"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 // Pods is the resource.

@@ -5,8 +5,6 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-
-	"replicaguard.io/replicaguard/internal/podenv"
 )
 
 // podVariables work out from each pod what the sidecar depends on, since a chart may change that at any time.
@@ -77,7 +75,7 @@ func sidecarPatches(server corev1.Container) []cel {
 	confined := celf(`[object.spec, variables.operator].exists(x, `+
 		`x.?securityContext.?seccompProfile.?type.orValue(%[1]s) != %[1]s)`, corev1.SeccompProfileTypeUnconfined)
 	const root = `object.spec.?securityContext.?runAsUser.orValue(-1) == 0`
-	image := celf(`{"name": %s, "value": string(variables.operator.image)}`, podenv.OperatorImage)
+	image := celf(`{"name": %s, "value": string(variables.operator.image)}`, OperatorImageVariable)
 	return []cel{
 		addPatch("/spec/initContainers/-", server),
 		addPatch(inSidecar("/volumeMounts"), "["+joinCEL(mountValues, ", ")+"]"),
@@ -94,7 +92,7 @@ func copyPatches(name string) cel {
 		env, name, inOperator("/env/"), inSidecar("/env/-"))
 
 	const prefix cel = `string(source.?prefix.orValue(""))`
-	copyName := celf(`i == 0 ? %s : %s + string(i) + %s`, name, podenv.OverridePrefix, "_"+name)
+	copyName := celf(`i == 0 ? %s : %s + string(i) + %s`, name, envFromPrefix, "_"+name)
 	reference := celf(`{has(source.configMapRef) ? "configMapKeyRef" : "secretKeyRef": {`+
 		`"name": dyn(has(source.configMapRef) ? source.configMapRef.name : source.secretRef.name), `+
 		`"key": dyn(%s.substring(size(%s))), "optional": dyn(true)}}`, name, prefix)

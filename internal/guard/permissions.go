@@ -69,7 +69,7 @@ func recordRules(w Workload) []RequiredRule {
 }
 
 // Allowed asks the server whether an account, or with an empty one the present user, has a permission.
-func Allowed(ctx context.Context, client *kube.Client, account string, permission kube.Right) (bool, error) {
+func Allowed(ctx context.Context, client *kube.Client, account string, permission kube.Permission) (bool, error) {
 	resource, subresource, _ := strings.Cut(permission.Resource.Resource, "/")
 	var review authorizationv1.SubjectAccessReview
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{

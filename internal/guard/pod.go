@@ -75,6 +75,19 @@ func MissingPart(pod corev1.PodSpec) string {
 	return ""
 }
 
+// OperatorImage returns the image of the guarded container in a pod template. It is empty for a gateway, and for a
+// sidecar that is added at admission.
+func OperatorImage(pod corev1.PodSpec) string {
+	// The sidecar mounts the volume too, but writes to it.
+	readsShared := func(m corev1.VolumeMount) bool { return m.Name == sharedVolume && m.ReadOnly }
+	for _, c := range pod.Containers {
+		if slices.ContainsFunc(c.VolumeMounts, readsShared) {
+			return c.Image
+		}
+	}
+	return ""
+}
+
 // MovesTokenMount reports whether an injection has moved a token mount that the pod states itself.
 func MovesTokenMount(pod corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {

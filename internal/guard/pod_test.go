@@ -28,3 +28,15 @@ func TestOnlyClientGosOwnFlagsNameAnotherServer(t *testing.T) {
 		assert.Equal(t, want == "", UsesOwnCluster(corev1.PodSpec{Containers: []corev1.Container{{Args: args}}}), line)
 	}
 }
+
+func TestTheOperatorIsTheContainerThatReadsTheSharedVolume(t *testing.T) {
+	mounting := func(image string, readOnly bool) corev1.Container {
+		mounts := []corev1.VolumeMount{{Name: "replicaguard-shared", ReadOnly: readOnly}}
+		return corev1.Container{Image: image, VolumeMounts: mounts}
+	}
+	pod := corev1.PodSpec{Containers: []corev1.Container{mounting("guard", false), {Image: "other"}}}
+	assert.Empty(t, OperatorImage(pod))
+
+	pod.Containers = append(pod.Containers, mounting("operator", true))
+	assert.Equal(t, "operator", OperatorImage(pod))
+}

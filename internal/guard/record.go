@@ -1,9 +1,3 @@
-// Package guard defines the ConfigMap that holds what must outlive a guard's pod: that the guard
-// exists, the evidence for its verdicts, and a mode that was set for a time. It does no I/O.
-//
-// Each writer has keys of its own and changes them by merge patch. A key that cannot be read is
-// ignored and left alone, since a later release may have written it. Only a corrupt one, such as
-// one over the size limit, is deleted.
 package guard
 
 import (
@@ -17,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 // ConfigMaps is the resource of records.
@@ -36,7 +30,11 @@ const (
 	removedPrefix  = "removed."
 )
 
-// Record is the ConfigMap that holds what must outlive a guard's pod.
+// Record is the ConfigMap that holds what must outlive a guard's pod: that the guard exists, the evidence for its
+// verdicts, and its mode overrides.
+//
+// Each writer has keys of its own and changes them by merge patch. A key that cannot be read is ignored and left
+// alone, since a later release may have written it. Only a corrupt one, such as one over the size limit, is deleted.
 type Record struct{ corev1.ConfigMap }
 
 // NewRecord returns an empty record, which goes when the workload with this UID does.
@@ -45,7 +43,7 @@ func NewRecord(w Workload, uid types.UID) *Record {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: w.Namespace, Name: w.Record().Name,
-			Labels:          map[string]string{"app.kubernetes.io/part-of": "replicaguard", RecordLabel: "true"},
+			Labels:          map[string]string{partOfLabel: partOf, RecordLabel: "true"},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: w.Kind, Name: w.Name, UID: uid}},
 		},
 	}}
@@ -63,22 +61,22 @@ type RecordPatch struct {
 
 // Unfinished reports whether a first install was cut off, and its guard has never worked since.
 func (r *Record) Unfinished() bool {
-	return r.Data[InstallingKey] != "" && !slices.ContainsFunc(r.Memories(), func(m status.Snapshot) bool {
-		return slices.ContainsFunc(m.Status.Processes, func(p status.Process) bool { return p.Answered > 0 })
+	return r.Data[InstallingKey] != "" && !slices.ContainsFunc(r.Snapshots(), func(m evidence.Snapshot) bool {
+		return slices.ContainsFunc(m.Status.Processes, func(p evidence.Process) bool { return p.Answered > 0 })
 	})
 }
 
-// Switches returns the mode overrides that have not ended. now is the API server's time.
-func (r *Record) Switches(now time.Time) (switches []policy.Switch) {
+// Overrides returns the mode overrides that have not ended. now is the API server's time.
+func (r *Record) Overrides(now time.Time) (overrides []policy.ModeOverride) {
 	for _, key := range slices.Sorted(maps.Keys(r.Data)) {
 		if s, ok := r.overrideAt(key); ok && s.Until.After(now) {
-			switches = append(switches, s)
+			overrides = append(overrides, s)
 		}
 	}
-	return switches
+	return overrides
 }
 
-func (r *Record) overrideAt(key string) (s policy.Switch, ok bool) {
+func (r *Record) overrideAt(key string) (s policy.ModeOverride, ok bool) {
 	if !strings.HasPrefix(key, overridePrefix) || r.isCorrupt(key) {
 		return s, false
 	}
@@ -86,13 +84,13 @@ func (r *Record) overrideAt(key string) (s policy.Switch, ok bool) {
 	return s, err == nil && key == overrideKey(s) && slices.Contains(policy.Modes, s.Mode)
 }
 
-func overrideKey(s policy.Switch) string {
+func overrideKey(s policy.ModeOverride) string {
 	return strings.TrimSuffix(overridePrefix+"."+callerInKey(s.Caller), ".")
 }
 
-// Switch returns the patch that puts s in force. It drops the overrides that have ended,
+// SetOverride returns the patch that puts s in force. It drops the overrides that have ended,
 // and an override for all callers drops every other.
-func (r *Record) Switch(s policy.Switch, now time.Time) RecordPatch {
+func (r *Record) SetOverride(s policy.ModeOverride, now time.Time) RecordPatch {
 	patch := RecordPatch{Data: map[string]*string{}}
 	for key := range r.Data {
 		if old, ok := r.overrideAt(key); ok && (s.Caller == "" || !old.Until.After(now)) {

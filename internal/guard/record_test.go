@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 var now = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
@@ -33,8 +33,8 @@ func (r *Record) patch(p RecordPatch) {
 	}
 }
 
-func memoryOf(id string) status.Snapshot {
-	return status.Snapshot{Status: status.Status{Now: now, Processes: []status.Process{{ID: id}}}}
+func memoryOf(id string) evidence.Snapshot {
+	return evidence.Snapshot{Status: evidence.Status{Now: now, Processes: []evidence.Process{{ID: id}}}}
 }
 
 func TestAWorkloadIsNamedAsForKubectlAndFoundFromItsRecord(t *testing.T) {
@@ -67,10 +67,10 @@ func TestTheStoredFormatIsRead(t *testing.T) {
 			`"operators":[{"caller":"ops/shop","corrected":3,"watched":[{"from":"2026-01-01T00:00:00Z","to":"2026-01-01T02:00:00Z"}]}]}}`,
 	})
 	until := func(hour int) time.Time { return time.Date(2026, 1, 2, hour, 0, 0, 0, time.UTC) }
-	assert.Equal(t, []policy.Switch{{Mode: policy.Audit, Until: until(4)}, {Caller: "ops/shop", Mode: policy.Pass, Until: until(5)}}, r.Switches(now))
-	assert.Len(t, r.Switches(until(4)), 1, "one has ended")
-	require.Len(t, r.Memories(), 1)
-	operator := r.Memories()[0].Status.Operators[0]
+	assert.Equal(t, []policy.ModeOverride{{Mode: policy.Audit, Until: until(4)}, {Caller: "ops/shop", Mode: policy.Pass, Until: until(5)}}, r.Overrides(now))
+	assert.Len(t, r.Overrides(until(4)), 1, "one has ended")
+	require.Len(t, r.Snapshots(), 1)
+	operator := r.Snapshots()[0].Status.Operators[0]
 	assert.EqualValues(t, 3, operator.Corrected)
 	assert.Equal(t, 2*time.Hour, operator.Watched.LengthAfter(time.Time{}))
 }
@@ -81,9 +81,9 @@ func TestASnapshotOfAnEarlierReleaseIsReadAndSavedUnchanged(t *testing.T) {
 	require.NoError(t, err)
 	r := with(nil)
 	require.NoError(t, json.Unmarshal(data, &r.Data))
-	require.Len(t, r.Memories(), 1)
+	require.Len(t, r.Snapshots(), 1)
 
-	snapshot := r.Memories()[0]
+	snapshot := r.Snapshots()[0]
 	assert.True(t, snapshot.Status.Workloads[0].Trace.Overridden)
 	snapshot.Status.Record = "record"
 	key := snapshotKey(snapshot)
@@ -98,11 +98,11 @@ func TestWhatCannotBeReadIsIgnoredAndKept(t *testing.T) {
 		"memory.b": "\x00", "memory.c": `{"format":1}`, "memory.d": "null", "later": "x",
 	}
 	r := with(maps.Clone(foreign))
-	assert.Empty(t, r.Memories())
-	assert.Empty(t, r.Switches(now))
+	assert.Empty(t, r.Snapshots())
+	assert.Empty(t, r.Overrides(now))
 
 	r.patch(r.Save(memoryOf("new")))
-	r.patch(r.Switch(policy.Switch{Mode: policy.Pass, Until: now.Add(time.Hour)}, now))
+	r.patch(r.SetOverride(policy.ModeOverride{Mode: policy.Pass, Until: now.Add(time.Hour)}, now))
 	assert.Subset(t, r.Data, foreign)
 	assert.Len(t, r.Data, len(foreign)+2)
 }
@@ -116,7 +116,7 @@ func TestACorruptEntryIsNotReadAndGoesAtTheNextSave(t *testing.T) {
 		"rows of the wrong type": fmt.Sprintf(memory, "", strings.Repeat("0,", 1000)),
 	} {
 		r := with(map[string]string{"memory.a": entry})
-		assert.Empty(t, r.Memories(), name)
+		assert.Empty(t, r.Snapshots(), name)
 		r.patch(r.Save(memoryOf("new")))
 		assert.Equal(t, []string{"memory.new"}, slices.Collect(maps.Keys(r.Data)), name)
 	}
@@ -125,12 +125,12 @@ func TestACorruptEntryIsNotReadAndGoesAtTheNextSave(t *testing.T) {
 func TestASwitchForAllCallersReplacesTheOthers(t *testing.T) {
 	r := with(map[string]string{})
 	for _, caller := range []string{"", "a/b", "c/d"} {
-		r.patch(r.Switch(policy.Switch{Caller: caller, Mode: policy.Pass, Until: now.Add(time.Hour)}, now))
+		r.patch(r.SetOverride(policy.ModeOverride{Caller: caller, Mode: policy.Pass, Until: now.Add(time.Hour)}, now))
 	}
-	assert.Len(t, r.Switches(now), 3)
-	all := policy.Switch{Mode: policy.Enforce, Until: now.Add(time.Minute)}
-	r.patch(r.Switch(all, now))
-	assert.Equal(t, []policy.Switch{all}, r.Switches(now))
+	assert.Len(t, r.Overrides(now), 3)
+	all := policy.ModeOverride{Mode: policy.Enforce, Until: now.Add(time.Minute)}
+	r.patch(r.SetOverride(all, now))
+	assert.Equal(t, []policy.ModeOverride{all}, r.Overrides(now))
 }
 
 func TestManyReplicasWithFullMemoriesFitAndKeepWhatSpeaksAgainstRemoval(t *testing.T) {
@@ -139,9 +139,9 @@ func TestManyReplicasWithFullMemoriesFitAndKeepWhatSpeaksAgainstRemoval(t *testi
 		for replica := range 12 {
 			m := memoryOf(fmt.Sprint(replica))
 			for i := range 2000 {
-				m.Status.Workloads = append(m.Status.Workloads, status.Workload{Key: status.Key{Name: fmt.Sprint("calm-", i)}, LastWrite: now, LeftAlone: 1})
+				m.Status.Workloads = append(m.Status.Workloads, evidence.Workload{Key: evidence.Key{Name: fmt.Sprint("calm-", i)}, LastWrite: now, LeftAlone: 1})
 			}
-			m.Status.Workloads = append(m.Status.Workloads, status.Workload{Key: status.Key{Name: "fought"}, LastWrite: now.Add(-time.Hour), LastDoubt: now})
+			m.Status.Workloads = append(m.Status.Workloads, evidence.Workload{Key: evidence.Key{Name: "fought"}, LastWrite: now.Add(-time.Hour), LastDoubt: now})
 			r.patch(r.Save(m))
 			size := 0
 			for _, value := range r.Data {
@@ -150,9 +150,9 @@ func TestManyReplicasWithFullMemoriesFitAndKeepWhatSpeaksAgainstRemoval(t *testi
 			require.Less(t, size, 1<<20, "round %d, replica %d", round, replica)
 		}
 	}
-	require.Len(t, r.Memories(), 12)
-	for _, m := range r.Memories() {
-		assert.True(t, slices.ContainsFunc(m.Status.Workloads, func(w status.Workload) bool { return w.Name == "fought" }))
+	require.Len(t, r.Snapshots(), 12)
+	for _, m := range r.Snapshots() {
+		assert.True(t, slices.ContainsFunc(m.Status.Workloads, func(w evidence.Workload) bool { return w.Name == "fought" }))
 		assert.EqualValues(t, 2001, m.Status.Forgotten+int64(len(m.Status.Workloads)))
 	}
 }

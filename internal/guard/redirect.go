@@ -3,7 +3,7 @@ package guard
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 // tokenSeconds is the one lifetime that the API server extends for clients that never reload their token.

@@ -7,7 +7,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // render returns the objects that go with the workload under these settings.
@@ -27,7 +28,7 @@ func (t *Template) render(s Settings, overrides Overrides) (Objects, error) {
 	var content string
 	switch {
 	case overrides.Policy != nil:
-		content, err = manifest.Text(overrides.Policy)
+		content, err = text.Decode(overrides.Policy)
 		content = strings.TrimRight(strings.ReplaceAll(content, "\r\n", "\n"), "\n") + "\n"
 		objects = append(objects, t.ConfigMap(s.ConfigMap(), map[string]string{PolicyKey: content}))
 	case overrides.GatewayCA != nil:

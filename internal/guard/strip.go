@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 // isInjected tells a container that an injection added from one that only has the same name.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 // templatePaths says where each kind of workload keeps its pod.

@@ -61,7 +61,7 @@ func TestARefusalKeepsTheServersMessageOutOfItsError(t *testing.T) {
 	_, _, err := serve(t, forbidden).Read(t.Context(), Call{Path: "/"})
 
 	require.EqualError(t, err, "the API server answered 403 Forbidden")
-	assert.EqualError(t, InServersWords(err), "quotes the body")
+	assert.EqualError(t, WithServerMessage(err), "quotes the body")
 }
 
 func TestConfirmBelievesARefusalOnlyFromAReadyServerThatRepeatsIt(t *testing.T) {

@@ -20,7 +20,7 @@ type ListOptions struct {
 // It returns the resourceVersion from which a watch continues the list.
 func List[T any](ctx context.Context, c *Client, r Ref, selector string, visit func(*T)) (string, error) {
 	version, err := c.ReadList(ctx, r, ListOptions{LabelSelector: selector, Retry: true}, Decoding(visit))
-	return version, r.Right("list").Explain(err)
+	return version, r.Permission("list").Explain(err)
 }
 
 // Decoding makes a visitor for ReadList of one that takes decoded objects.

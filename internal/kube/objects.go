@@ -44,18 +44,18 @@ func (c *Client) retry(ctx context.Context, request func(context.Context) error)
 		}
 		seconds, err := strconv.Atoi(refusal.header.Get("Retry-After"))
 		if err != nil || try == maxTries {
-			return InServersWords(refusal)
+			return WithServerMessage(refusal)
 		}
 		select {
 		case <-ctx.Done():
-			return InServersWords(refusal)
+			return WithServerMessage(refusal)
 		case <-time.After(time.Duration(seconds) * time.Second):
 		}
 	}
 }
 
-// InServersWords gives a refusal the server's message, where it has one. Other errors stay as they are.
-func InServersWords(err error) error {
+// WithServerMessage gives a refusal the server's message, where it has one. Other errors stay as they are.
+func WithServerMessage(err error) error {
 	if refusal, ok := errors.AsType[*RefusalError](err); ok && refusal.Status().Message != "" {
 		return &apierrors.StatusError{ErrStatus: refusal.Status()}
 	}
@@ -150,5 +150,5 @@ func (c *Client) callOn(ctx context.Context, verb string, r Ref, call Call, into
 		call.Path = r.Path()
 		err = c.call(ctx, call, into)
 	}
-	return r.Right(verb).Explain(err)
+	return r.Permission(verb).Explain(err)
 }

@@ -31,9 +31,9 @@ func (r Ref) Named(name string) Ref {
 	return r
 }
 
-// Right returns the permission that a verb on r needs.
-func (r Ref) Right(verb string) Right {
-	return Right{Verb: verb, Resource: r.GroupResource(), Namespace: r.Namespace}
+// Permission returns the permission that a verb on r needs.
+func (r Ref) Permission(verb string) Permission {
+	return Permission{Verb: verb, Resource: r.GroupResource(), Namespace: r.Namespace}
 }
 
 // Path returns the URL path of what r names.
@@ -52,14 +52,14 @@ func groupVersionPath(gv schema.GroupVersion) string {
 	return "/apis/" + gv.String()
 }
 
-// Right is one RBAC permission. An empty Namespace means the whole cluster.
-type Right struct {
+// Permission is one RBAC permission. An empty Namespace means the whole cluster.
+type Permission struct {
 	Verb      string
 	Resource  schema.GroupResource
 	Namespace string
 }
 
-func (r Right) String() string {
+func (r Permission) String() string {
 	if r.Namespace == "" {
 		return fmt.Sprintf("%s %s across the cluster", r.Verb, r.Resource)
 	}
@@ -67,22 +67,24 @@ func (r Right) String() string {
 }
 
 // Explain says which call an error came from. A 403 becomes a *MissingRightError.
-func (r Right) Explain(err error) error {
+func (r Permission) Explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, "NamespaceTerminating"):
-		return &MissingRightError{Right: r, cause: err}
+		return &MissingPermissionError{Permission: r, cause: err}
 	}
 	return fmt.Errorf("%s: %w", r, err)
 }
 
-// MissingRightError is a call that the server forbade.
-type MissingRightError struct {
-	Right Right
-	cause error
+// MissingPermissionError is a call that the server forbade.
+type MissingPermissionError struct {
+	Permission Permission
+	cause      error
 }
 
-func (e *MissingRightError) Error() string { return "missing the permission to " + e.Right.String() }
+func (e *MissingPermissionError) Error() string {
+	return "missing the permission to " + e.Permission.String()
+}
 
-func (e *MissingRightError) Unwrap() error { return e.cause }
+func (e *MissingPermissionError) Unwrap() error { return e.cause }

@@ -21,8 +21,8 @@ var Modes = []Mode{Enforce, Audit, Pass}
 
 func (m Mode) weakerThan(other Mode) bool { return slices.Index(Modes, m) > slices.Index(Modes, other) }
 
-// Switch is a mode override: it puts a caller in another mode for a time.
-type Switch struct {
+// ModeOverride is a mode override: it puts a caller in another mode for a time.
+type ModeOverride struct {
 	// Caller is a service account as NAMESPACE/NAME, or empty for all.
 	Caller string `json:"caller,omitempty"`
 	Mode   Mode   `json:"mode"`
@@ -30,14 +30,14 @@ type Switch struct {
 	Until time.Time `json:"until"`
 }
 
-// SwitchFor returns the caller's own mode override, or else the one for all.
-func SwitchFor(switches []Switch, caller string) (Switch, bool) {
+// OverrideFor returns the caller's own mode override, or else the one for all.
+func OverrideFor(overrides []ModeOverride, caller string) (ModeOverride, bool) {
 	for _, wanted := range []string{caller, ""} {
-		if i := slices.IndexFunc(switches, func(s Switch) bool { return s.Caller == wanted }); i >= 0 {
-			return switches[i], true
+		if i := slices.IndexFunc(overrides, func(s ModeOverride) bool { return s.Caller == wanted }); i >= 0 {
+			return overrides[i], true
 		}
 	}
-	return Switch{}, false
+	return ModeOverride{}, false
 }
 
 // ModeUnder returns the mode for a workload whose autoscaler has this annotation, or "".

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/glob"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // The identity of a policy file.
@@ -54,7 +54,7 @@ type Policy struct {
 	// DefaultView is the view of routes that state none. Empty means ViewAuto.
 	DefaultView View
 	// Switches are the mode overrides in force, whatever their Until. They come from the guard's record.
-	Switches []Switch
+	Switches []ModeOverride
 }
 
 // Route is one rule of a Policy. An empty list of patterns matches everything.
@@ -120,7 +120,7 @@ func (p *Policy) withDefaults(route Route, caller string) Route {
 	route.Zero = cmp.Or(route.Zero, ZeroAuto)
 	route.View = cmp.Or(route.View, p.DefaultView, ViewAuto)
 	// A route that passes is an exemption, which no mode override lifts.
-	if s, ok := SwitchFor(p.Switches, caller); ok && route.Mode != Pass {
+	if s, ok := OverrideFor(p.Switches, caller); ok && route.Mode != Pass {
 		route.Mode, route.overridden = s.Mode, true
 	}
 	return route
@@ -160,7 +160,7 @@ func (r Route) NamesViewResource(resource schema.GroupResource) bool {
 	if len(r.ViewResources) == 0 {
 		return resource == Deployments
 	}
-	return glob.MatchAny(r.ViewResources, resource.String())
+	return text.MatchAnyGlob(r.ViewResources, resource.String())
 }
 
 // Covers reports whether any route matches the caller, in whichever namespace.
@@ -170,17 +170,17 @@ func (p *Policy) Covers(caller string) bool {
 
 func (r Route) matchesCaller(caller string) bool {
 	// Both sides hold exactly one slash, so a wildcard cannot reach across it.
-	return glob.MatchAny(r.ServiceAccounts, caller)
+	return text.MatchAnyGlob(r.ServiceAccounts, caller)
 }
 
 func (r Route) matchesNamespace(namespace string) bool {
-	return len(r.Namespaces) == 0 || namespace != "" && glob.MatchAny(r.Namespaces, namespace)
+	return len(r.Namespaces) == 0 || namespace != "" && text.MatchAnyGlob(r.Namespaces, namespace)
 }
 
 // Keeps returns the keep rules that match the object. With no name yet, those are all that match its resource.
 func (r Route) Keeps(resource schema.GroupResource, name string) (rules []Keep) {
 	for _, rule := range r.Keep {
-		if glob.MatchAny(rule.Resources, resource.String()) && (name == "" || glob.MatchAny(rule.Names, name)) {
+		if text.MatchAnyGlob(rule.Resources, resource.String()) && (name == "" || text.MatchAnyGlob(rule.Names, name)) {
 			rules = append(rules, rule)
 		}
 	}
@@ -201,12 +201,12 @@ func (p *Policy) KeepsForManagers(resource schema.GroupResource, namespace, name
 
 // Protects reports whether the rule names a field manager.
 func (k Keep) Protects(manager string) bool {
-	return len(k.Managers) > 0 && glob.MatchAny(k.Managers, manager)
+	return len(k.Managers) > 0 && text.MatchAnyGlob(k.Managers, manager)
 }
 
 // WriteBacks returns the write-back rules that match the workload's name.
 func (r Route) WriteBacks(name string) []WriteBack {
-	isForOthers := func(rule WriteBack) bool { return !glob.MatchAny(rule.Names, name) }
+	isForOthers := func(rule WriteBack) bool { return !text.MatchAnyGlob(rule.Names, name) }
 	return slices.DeleteFunc(slices.Clone(r.WriteBack), isForOthers)
 }
 
@@ -227,7 +227,7 @@ func (h HPAAnnotations) Derive(annotations map[string]string, sourceTarget, targ
 	retarget := strings.NewReplacer(pairs...)
 	derived := map[string]string{}
 	for key, value := range annotations {
-		if glob.MatchAny(h.Keys, key) {
+		if text.MatchAnyGlob(h.Keys, key) {
 			derived[key] = retarget.Replace(value)
 		}
 	}

@@ -14,18 +14,18 @@ const maxWarnings = 20
 type Warning struct {
 	// Problem begins with the rule's place, such as routes[0].keep[0].paths[0].
 	Problem string
-	// Cure gives the correct spelling.
-	Cure string
+	// Fix gives the correct spelling.
+	Fix string
 }
 
-func (w Warning) String() string { return w.Problem + "; " + w.Cure }
+func (w Warning) String() string { return w.Problem + "; " + w.Fix }
 
 // Warnings returns the first few misspelled rules. They are not errors, since only a cluster could tell for certain.
 func (p *Policy) Warnings() []Warning {
 	var warnings []Warning
 	add := func(w Warning, place string, indexes ...any) {
 		// Through an alias, one misspelling can stand in many places.
-		repeated := slices.ContainsFunc(warnings, func(other Warning) bool { return other.Cure == w.Cure })
+		repeated := slices.ContainsFunc(warnings, func(other Warning) bool { return other.Fix == w.Fix })
 		if w != (Warning{}) && !repeated && len(warnings) < maxWarnings {
 			w.Problem = fmt.Sprintf(place, indexes...) + ": " + w.Problem
 			warnings = append(warnings, w)
@@ -96,7 +96,7 @@ func writeBackPathWarning(written []string) Warning {
 	if !slices.Equal(withoutIndexes(written), written) {
 		return Warning{
 			Problem: fmt.Sprintf("%q leads through a list, and a merge patch cannot", pointer(written)),
-			Cure:    fmt.Sprintf("name a field outside any list in place of %q", pointer(written)),
+			Fix:     fmt.Sprintf("name a field outside any list in place of %q", pointer(written)),
 		}
 	}
 	return Warning{}

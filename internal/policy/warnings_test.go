@@ -63,7 +63,7 @@ func TestAWarningGivesASpellingThatGetsNone(t *testing.T) {
 			if right == "" {
 				assert.Empty(t, warnings, written)
 			} else if assert.Len(t, warnings, 1, written) {
-				assert.Equal(t, fmt.Sprintf("write %q in place of %q", right, written), warnings[0].Cure)
+				assert.Equal(t, fmt.Sprintf("write %q in place of %q", right, written), warnings[0].Fix)
 				assert.Empty(t, warningsFor(strings.Replace(right, "GROUP", "example.com", 1)), right)
 			}
 		}

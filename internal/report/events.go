@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -62,7 +62,7 @@ type eventQueue struct {
 }
 
 func newEventQueue() *eventQueue {
-	table, _ := simplelru.NewLRU[eventKey, *series](status.MaxWorkloads, nil) // It fails only for a size below 1.
+	table, _ := simplelru.NewLRU[eventKey, *series](evidence.MaxWorkloads, nil) // It fails only for a size below 1.
 	return &eventQueue{added: make(chan struct{}, 1), series: table}
 }
 
@@ -148,14 +148,14 @@ func (r *Reporter) sendEvent(ctx context.Context, s *series, copied series) bool
 func (r *Reporter) reportEventResult(err error) {
 	if err == nil {
 		r.metrics.events.WithLabelValues("ok").Inc()
-		r.Report(finding.Resolved{Kind: finding.MissingRight, Subject: status.EventsSubject})
+		r.Report(finding.Resolved{Kind: finding.MissingPermission, Subject: evidence.EventsSubject})
 		return
 	}
 	r.metrics.events.WithLabelValues("error").Inc()
-	if missing, ok := errors.AsType[*kube.MissingRightError](err); ok {
+	if missing, ok := errors.AsType[*kube.MissingPermissionError](err); ok {
 		message := fmt.Sprintf("replicaguard may not %s, so kubectl describe will not show what it did; "+
-			"allow its account to create and patch events", missing.Right)
-		r.Report(finding.Problem{Kind: finding.MissingRight, Subject: status.EventsSubject, Message: message})
+			"allow its account to create and patch events", missing.Permission)
+		r.Report(finding.Problem{Kind: finding.MissingPermission, Subject: evidence.EventsSubject, Message: message})
 	} else {
 		r.options.Log.Warn("could not record an Event", "error", err)
 	}

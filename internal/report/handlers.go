@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -29,7 +29,7 @@ func (r *Reporter) ServeStatus(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, refusal, http.StatusForbidden)
 		return
 	}
-	period, err := time.ParseDuration(cmp.Or(request.URL.Query().Get("period"), status.DefaultPeriod.String()))
+	period, err := time.ParseDuration(cmp.Or(request.URL.Query().Get("period"), evidence.DefaultPeriod.String()))
 	if err != nil || period <= 0 {
 		http.Error(w, "period must be a positive duration, such as 90m or 24h", http.StatusBadRequest)
 		return

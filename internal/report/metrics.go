@@ -9,9 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 // Callers beyond maxCallerLabels share one value of the caller label.
@@ -65,7 +65,7 @@ func newMetrics(options Options) *metrics {
 	// A series that starts at 0 lets increase() see its first step.
 	m.events.WithLabelValues("ok")
 	m.events.WithLabelValues("error")
-	for kind := range status.ProblemKinds {
+	for kind := range evidence.ProblemKinds {
 		m.problems.WithLabelValues(string(kind))
 	}
 	return m
@@ -120,14 +120,14 @@ func (options stateCollector) Collect(out chan<- prometheus.Metric) {
 			gauge("replicaguard_stuck_workload", "1 for each workload on which a caller is stuck.", 1, labels)
 		}
 	}
-	for kind := range status.ProblemKinds {
+	for kind := range evidence.ProblemKinds {
 		gauge("replicaguard_problems", "Problems that /status lists now.", problems[string(kind)],
 			prometheus.Labels{"kind": string(kind)})
 	}
 }
 
 func (m *metrics) callerLabel(caller string) string {
-	caller = status.CallerName(caller)
+	caller = evidence.CallerName(caller)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.callers[caller] {

@@ -13,11 +13,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -26,7 +26,7 @@ const maxTextLength = 1000
 // Options are what a Reporter needs from the server around it. All are required.
 type Options struct {
 	Log     *slog.Logger
-	Tracker *status.Tracker
+	Tracker *evidence.Tracker
 	// Client has the proxy's own identity, and records the Events.
 	Client  *kube.Client
 	Version string

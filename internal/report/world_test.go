@@ -4,16 +4,18 @@ import (
 	"log/slog"
 	"time"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/rule"
+	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
 const caller = "ops/operator"
 
-// The limits of a status.Tracker.
+// The limits of a evidence.Tracker.
 const (
-	maxWorkloads, maxOperators, maxUnroutedCallers, maxProblems = status.MaxWorkloads, 500, 20, 100
+	maxWorkloads, maxOperators, maxUnroutedCallers, maxProblems = evidence.MaxWorkloads, 500, 20, 100
 	maxFields, maxFieldLength                                   = 5, 200
 )
 
@@ -41,7 +43,7 @@ func newWorld() *world {
 	w := &world{clock: time.Now(), name: "web", live: 2}
 	w.autoscaler = finding.Autoscaler{Kind: "HorizontalPodAutoscaler", Name: "web"}
 	noPolicy := func() *policy.Policy { return &policy.Policy{} }
-	tracker := status.NewTracker("", "", noPolicy, func() time.Time { return w.clock })
+	tracker := evidence.NewTracker("", "", noPolicy, func() time.Time { return w.clock })
 	tracker.Proxy = readyProxy{}
 	w.Reporter = New(Options{
 		Log: slog.New(slog.DiscardHandler), Tracker: tracker, Policy: noPolicy,
@@ -69,7 +71,7 @@ func (w *world) decision(outcome finding.Outcome) finding.Decision {
 // put is a write that states a count.
 func (w *world) put(count int64) {
 	asked := finding.Asked{Value: count, Stated: true}
-	d := w.decision(finding.Decide(finding.Facts{Asked: asked, Live: w.live}))
+	d := w.decision((&rule.Write{Claim: &ownership.Claim{}}).Decide(asked, w.live))
 	d.Asked, d.Live = asked, w.live
 	w.Report(d)
 	if w.audit || !d.Outcome.Holds() {

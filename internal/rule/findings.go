@@ -71,12 +71,12 @@ func permissionToRead(w *Write, granted bool) finding.Finding {
 		subject += " in namespace " + w.Namespace
 	}
 	if granted {
-		return finding.Resolved{Kind: finding.MissingRight, Subject: subject}
+		return finding.Resolved{Kind: finding.MissingPermission, Subject: subject}
 	}
-	return finding.Problem{Kind: finding.MissingRight, Subject: subject, Caller: new(w.Caller), Message: fmt.Sprintf(
-		"missing permission: %s may write %s but not read them, so those writes go through unguarded; "+
-			`add to a role of that account: {apiGroups: [%q], resources: [%q], verbs: ["get"]}`,
-		Who(w.Caller), resource, w.Resource.Group, resource)}
+	message := fmt.Sprintf("missing permission: %s may write %s but not read them, so those writes go through "+
+		`unguarded; add to a role of that account: {apiGroups: [%q], resources: [%q], verbs: ["get"]}`,
+		Who(w.Caller), resource, w.Resource.Group, resource)
+	return finding.Problem{Kind: finding.MissingPermission, Subject: subject, Caller: new(w.Caller), Message: message}
 }
 
 // Refusal returns the problem that the caller gets 503 for a write that the server would accept.

@@ -33,7 +33,7 @@ func TestHPAAnnotations(t *testing.T) {
 		"a name that is a path":       {scene: scene{name: "../web-primary", creates: true, body: `{` + spec + `}`, objects: map[string]string{"../web": source}}},
 		"its scale":                   {scene: scene{resource: rewrite.Resource{GroupVersionResource: hpas.GroupVersionResource, Scale: true}, body: `{}`}},
 		"no source":                   {scene: scene{creates: true, body: `{` + spec + `}`}, problem: finding.RuleFailed},
-		"a source that it can't read": {scene: scene{creates: true, body: `{` + spec + `}`, objects: live(forbidden)}, problem: finding.MissingRight},
+		"a source that it can't read": {scene: scene{creates: true, body: `{` + spec + `}`, objects: live(forbidden)}, problem: finding.MissingPermission},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.route = `hpaAnnotations: [{suffix: -primary, keys: [metric], retarget: ["of {target}"]}]`

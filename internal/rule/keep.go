@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/glob"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/text"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -141,5 +141,5 @@ func checkManagersKnown(managers map[string]string) error {
 // Keeping it spares them a write, but shows no need for the guard.
 func restoredByKubernetes(pointer string) bool {
 	key, isAnnotation := strings.CutPrefix(pointer, "/metadata/annotations/")
-	return isAnnotation && glob.MatchAny(policy.SystemAnnotations, strings.ReplaceAll(key, "~1", "/"))
+	return isAnnotation && text.MatchAnyGlob(policy.SystemAnnotations, strings.ReplaceAll(key, "~1", "/"))
 }

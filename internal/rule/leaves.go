@@ -14,7 +14,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/glob"
+	"replicaguard.io/replicaguard/internal/text"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -151,7 +151,7 @@ func (f flattener) walkItems(items []any, path []string) bool {
 // agree reports whether a pattern and a path match as far as both go.
 func agree(pattern, path []string) bool {
 	shared := min(len(pattern), len(path))
-	return slices.EqualFunc(pattern[:shared], path[:shared], glob.Match)
+	return slices.EqualFunc(pattern[:shared], path[:shared], text.MatchGlob)
 }
 
 // overlaps reports whether a path is at, under or above one of the patterns.

@@ -55,7 +55,7 @@ func TestFailures(t *testing.T) {
 	}{
 		"unreadable managedFields cost no count": {scene{route: keepAnnotations, body: two, objects: unreadable}, finding.Kept, false, finding.RuleFailed},
 		"nor in an apply":                        {scene{contentType: asApply, body: `{}`, objects: unreadable}, finding.Kept, false, finding.RuleFailed},
-		"a missing permission blocks nothing":    {scene{body: two, objects: live(forbidden)}, finding.Unguarded, false, finding.MissingRight},
+		"a missing permission blocks nothing":    {scene{body: two, objects: live(forbidden)}, finding.Unguarded, false, finding.MissingPermission},
 		"a body that is not understood goes on":  {scene{body: `{`}, finding.Unguarded, false, finding.RuleFailed},
 		"a missing workload is no problem":       {scene{body: two}, finding.Unguarded, false, ""},
 		"a missing scale blocks":                 {scene{body: two, resource: scales}, finding.Unguarded, true, ""},

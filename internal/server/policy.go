@@ -51,7 +51,7 @@ func (p *livePolicy) set(loaded *policy.Policy) (changed bool) {
 	return true
 }
 
-func (p *livePolicy) setOverrides(overrides []policy.Switch) {
+func (p *livePolicy) setOverrides(overrides []policy.ModeOverride) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	updated := *p.Load()

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	// lastSaveTimeout must fit into a pod's grace period.
 	lastSaveTimeout = 2 * time.Second
 	// A process that has saved nothing for this long is taken to have crashed.
-	crashedAfter = 3 * status.SaveEvery
+	crashedAfter = 3 * evidence.SaveEvery
 )
 
 // recordSync keeps this process in step with the guard's record. It saves snapshots there, takes over
@@ -36,13 +36,13 @@ type recordSync struct {
 	workload guard.Workload
 	// address is the admin port's.
 	address string
-	tracker *status.Tracker
+	tracker *evidence.Tracker
 	policy  *livePolicy
 	// markLoaded lets writes proceed, once the overrides and the operator's image are known or cannot be read.
 	markLoaded func()
 
 	// self is this process, and saveFailed says that a failure to save has been logged.
-	self       status.Process
+	self       evidence.Process
 	latest     recordUpdate
 	saveFailed bool
 }
@@ -55,7 +55,7 @@ func (r *recordSync) run(ctx context.Context) {
 	following.Go(func() { r.follow(ctx, updates) })
 
 	r.self = r.tracker.Snapshot().Processes[0]
-	saves, heartbeat := rate.NewLimiter(rate.Every(saveRate), saveBurst), time.Tick(status.SaveEvery)
+	saves, heartbeat := rate.NewLimiter(rate.Every(saveRate), saveBurst), time.Tick(evidence.SaveEvery)
 	var saveDue, overrideEnds <-chan time.Time
 	saveAfter := func(delay time.Duration) {
 		if saveDue == nil {
@@ -97,10 +97,10 @@ func (r *recordSync) run(ctx context.Context) {
 
 // applyOverrides returns a channel that delivers when the first of them ends.
 func (r *recordSync) applyOverrides() <-chan time.Time {
-	var overrides []policy.Switch
+	var overrides []policy.ModeOverride
 	now := r.latest.clock.Now()
 	if r.latest.record != nil {
-		overrides = r.latest.record.Switches(now)
+		overrides = r.latest.record.Overrides(now)
 	}
 	if !slices.Equal(overrides, r.policy.Load().Switches) {
 		slog.Info("the mode overrides have changed", "switches", overrides)
@@ -110,30 +110,30 @@ func (r *recordSync) applyOverrides() <-chan time.Time {
 	if len(overrides) == 0 {
 		return nil
 	}
-	first := slices.MinFunc(overrides, func(a, b policy.Switch) int { return a.Until.Compare(b.Until) })
+	first := slices.MinFunc(overrides, func(a, b policy.ModeOverride) int { return a.Until.Compare(b.Until) })
 	return time.After(first.Until.Sub(now))
 }
 
 // needsSave reports whether the record lacks this process's snapshot, or has one to take over.
 func (r *recordSync) needsSave() bool {
-	snapshots := r.latest.record.Memories()
-	isOwn := func(s status.Snapshot) bool { return s.Process().ID == r.self.ID }
+	snapshots := r.latest.record.Snapshots()
+	isOwn := func(s evidence.Snapshot) bool { return s.Process().ID == r.self.ID }
 	return slices.ContainsFunc(snapshots, r.hasGone) || !slices.ContainsFunc(snapshots, isOwn)
 }
 
-func (r *recordSync) hasGone(s status.Snapshot) bool {
+func (r *recordSync) hasGone(s evidence.Snapshot) bool {
 	return s.Process().ID != r.self.ID && (s.Ended || r.replaces(s) || time.Since(s.Status.Now) > crashedAfter)
 }
 
 // replaces reports whether this process has the port that an earlier one had, which proves that one gone.
-func (r *recordSync) replaces(s status.Snapshot) bool {
+func (r *recordSync) replaces(s evidence.Snapshot) bool {
 	return s.Process().Host == r.self.Host && s.Address == r.address && s.Process().Started.Before(r.self.Started)
 }
 
 // toInherit returns the snapshots of processes that have gone, and the Status of those not inherited yet.
-func (r *recordSync) toInherit() (gone []status.Snapshot, inherited []status.Status) {
+func (r *recordSync) toInherit() (gone []evidence.Snapshot, inherited []evidence.Status) {
 	known := r.tracker.Snapshot().Processes
-	for _, s := range r.latest.record.Memories() {
+	for _, s := range r.latest.record.Snapshots() {
 		if !r.hasGone(s) {
 			continue
 		}
@@ -142,9 +142,9 @@ func (r *recordSync) toInherit() (gone []status.Snapshot, inherited []status.Sta
 		if r.replaces(s) {
 			goneBy = r.self.Started
 		}
-		isSame := func(p status.Process) bool { return p.ID == s.Process().ID && p.Until.Equal(s.Process().Until) }
+		isSame := func(p evidence.Process) bool { return p.ID == s.Process().ID && p.Until.Equal(s.Process().Until) }
 		if !slices.ContainsFunc(known, isSame) {
-			inherited = append(inherited, s.Left(goneBy))
+			inherited = append(inherited, s.StatusAtExit(goneBy))
 		}
 	}
 	return gone, inherited
@@ -160,7 +160,7 @@ func (r *recordSync) save(ctx context.Context, last bool) (done bool) {
 	if last {
 		gone, inherited = nil, nil
 	}
-	own := status.Snapshot{Address: r.address, Ended: last, Status: r.tracker.Snapshot(inherited...)}
+	own := evidence.Snapshot{Address: r.address, Ended: last, Status: r.tracker.Snapshot(inherited...)}
 	patch := record.Save(own, gone...)
 	if len(gone) > 0 {
 		// Only one replica may take a snapshot over, or its counts would be added twice.

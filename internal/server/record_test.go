@@ -14,14 +14,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 const adminAddress = "127.0.0.1:9644"
@@ -43,7 +42,7 @@ type recordScene struct {
 	loaded  chan struct{}
 }
 
-func newRecordScene(t *testing.T, snapshots ...status.Snapshot) *recordScene {
+func newRecordScene(t *testing.T, snapshots ...evidence.Snapshot) *recordScene {
 	t.Helper()
 	workload := guard.Workload{Namespace: "ops", Kind: "Deployment", Name: "shop"}
 	record := guard.NewRecord(workload, "uid")
@@ -79,7 +78,7 @@ func newRecordScene(t *testing.T, snapshots ...status.Snapshot) *recordScene {
 
 	live := &livePolicy{}
 	require.NoError(t, live.load())
-	tracker := status.NewTracker("", "pod", live.Load, time.Now)
+	tracker := evidence.NewTracker("", "pod", live.Load, time.Now)
 	tracker.Proxy = readyProxy{}
 	s.recordSync = &recordSync{
 		client: client, workload: workload, address: adminAddress, tracker: tracker, policy: live,
@@ -112,18 +111,18 @@ func (s *recordScene) start(t *testing.T) (stop func()) {
 }
 
 // snapshotOf is that of a process that saw 5 requests, and last saved a while ago.
-func snapshotOf(host string, ago time.Duration, ended bool) status.Snapshot {
+func snapshotOf(host string, ago time.Duration, ended bool) evidence.Snapshot {
 	saved := time.Now().Add(-ago)
-	process := status.Process{ID: "old", Host: host, Started: saved.Add(-time.Hour), Until: saved}
-	return status.Snapshot{
+	process := evidence.Process{ID: "old", Host: host, Started: saved.Add(-time.Hour), Until: saved}
+	return evidence.Snapshot{
 		Address: adminAddress, Ended: ended,
-		Status: status.Status{Now: saved, Requests: 5, Processes: []status.Process{process}},
+		Status: evidence.Status{Now: saved, Requests: 5, Processes: []evidence.Process{process}},
 	}
 }
 
 func TestOnlyTheSnapshotOfAProcessThatHasGoneIsTakenOver(t *testing.T) {
 	for name, test := range map[string]struct {
-		snapshot      status.Snapshot
+		snapshot      evidence.Snapshot
 		gone, crashed bool
 	}{
 		"a running replica":     {snapshotOf("other", time.Minute, false), false, false},
@@ -189,7 +188,7 @@ func TestAnOverrideAppliesUntilItEnds(t *testing.T) {
 	// The clock in here is simulated.
 	synctest.Test(t, func(t *testing.T) {
 		start, record := time.Now(), s.latest.record
-		store(record, record.Switch(policy.Switch{Mode: policy.Pass, Until: start.Add(time.Hour)}, start))
+		store(record, record.SetOverride(policy.ModeOverride{Mode: policy.Pass, Until: start.Add(time.Hour)}, start))
 
 		ends := s.applyOverrides()
 		assert.Equal(t, policy.Pass, s.policy.Load().ModeOf("ops/shop"))
@@ -222,16 +221,4 @@ func TestWritesDoNotWaitForARecordThatMayNotBeRead(t *testing.T) {
 
 	<-s.loaded
 	assert.Empty(t, s.tracker.Record())
-}
-
-func TestTheOperatorIsTheContainerThatReadsTheSharedVolume(t *testing.T) {
-	mounting := func(image string, readOnly bool) corev1.Container {
-		mounts := []corev1.VolumeMount{{Name: "replicaguard-shared", ReadOnly: readOnly}}
-		return corev1.Container{Image: image, VolumeMounts: mounts}
-	}
-	pod := corev1.PodSpec{Containers: []corev1.Container{mounting("guard", false), {Image: "other"}}}
-	assert.Empty(t, operatorImage(pod))
-
-	pod.Containers = append(pod.Containers, mounting("operator", true))
-	assert.Equal(t, "operator", operatorImage(pod))
 }

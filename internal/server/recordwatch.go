@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,14 +17,11 @@ import (
 
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
-	"replicaguard.io/replicaguard/internal/podenv"
 )
 
 const (
 	firstRetry   = 500 * time.Millisecond
 	longestRetry = 30 * time.Second
-	// sharedVolume is mounted by the sidecar and by the container that it guards.
-	sharedVolume = "replicaguard-shared"
 )
 
 // recordUpdate is the record as it was last seen, or nil if there was none, with the API server's clock.
@@ -85,24 +81,12 @@ func (r *recordSync) open(ctx context.Context) error {
 	if err := r.client.Get(ctx, r.workload.Ref(), &workload); err != nil {
 		return err
 	}
-	image := cmp.Or(os.Getenv(podenv.OperatorImage), operatorImage(workload.Spec.Template.Spec))
+	image := cmp.Or(os.Getenv(guard.OperatorImageVariable), guard.OperatorImage(workload.Spec.Template.Spec))
 	r.tracker.SetOperatorImage(image)
 	if err := r.client.Get(ctx, r.workload.Record(), nil); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return r.client.Apply(ctx, r.workload.Record(), kube.FieldManager, guard.NewRecord(r.workload, workload.UID))
-}
-
-// operatorImage is empty for a gateway, and for a sidecar that was added at admission.
-func operatorImage(pod corev1.PodSpec) string {
-	// The sidecar mounts the volume too, but writes to it.
-	readsShared := func(m corev1.VolumeMount) bool { return m.Name == sharedVolume && m.ReadOnly }
-	for _, c := range pod.Containers {
-		if slices.ContainsFunc(c.VolumeMounts, readsShared) {
-			return c.Image
-		}
-	}
-	return ""
 }
 
 func (r *recordSync) watch(ctx context.Context, updates chan<- recordUpdate) error {
@@ -124,7 +108,7 @@ func (r *recordSync) watch(ctx context.Context, updates chan<- recordUpdate) err
 		return object, json.Unmarshal(data, object)
 	})
 	if err != nil {
-		return ref.Right("watch").Explain(err)
+		return ref.Permission("watch").Explain(err)
 	}
 	defer events.Stop()
 	// A watch does not report an object that was deleted before it began.

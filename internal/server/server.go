@@ -17,14 +17,13 @@ import (
 	"syscall"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/gorilla/mux"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/rest"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/report"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/version"
 	"replicaguard.io/replicaguard/pkg/proxy"
 )
@@ -53,7 +52,7 @@ type server struct {
 	log         *logWriter
 	policy      *livePolicy
 	credentials *credentials
-	tracker     *status.Tracker
+	tracker     *evidence.Tracker
 	reporter    *report.Reporter
 	proxy       *proxy.Proxy
 	// record is nil if the guard keeps none.
@@ -132,7 +131,7 @@ func (s *server) build(config *rest.Config, address, adminAddress string) error 
 		return err
 	}
 	host, _ := os.Hostname() // It only labels the process.
-	s.tracker = status.NewTracker(version.Get().Version, host, s.policy.Load, time.Now)
+	s.tracker = evidence.NewTracker(version.Get().Version, host, s.policy.Load, time.Now)
 	s.reporter = report.New(report.Options{
 		Log: slog.Default(), Tracker: s.tracker, Client: client, Version: version.Get().Version,
 		Policy: s.policy.Load, DroppedLines: s.log.dropped.Load,

@@ -23,7 +23,7 @@ import (
 const asJSON, asProtobuf = runtime.ContentTypeJSON, runtime.ContentTypeProtobuf
 
 // dropSecret takes one annotation out of each object.
-var dropSecret = editor{memory: new(sizes), wants: hasSecret, edit: func(contentType string, data []byte, deleted bool) []byte {
+var dropSecret = editor{memory: new(sizes), wants: hasSecret, edit: func(contentType string, data []byte, _ bool) []byte {
 	object, err := rewrite.ParseObject(contentType, rewrite.Resource{}, data)
 	if err != nil {
 		return nil
@@ -95,7 +95,7 @@ func TestAListIsEditedItemByItem(t *testing.T) {
 // A watch must pass each event on before the next has come.
 func TestAnEventDoesNotWaitForTheNext(t *testing.T) {
 	change := func(data []byte) []byte { return bytes.Replace(data, []byte("xxx"), []byte("yyy"), 1) }
-	everything := editor{memory: new(sizes), wants: func([]byte) bool { return true }, edit: func(contentType string, data []byte, deleted bool) []byte {
+	everything := editor{memory: new(sizes), wants: func([]byte) bool { return true }, edit: func(_ string, data []byte, deleted bool) []byte {
 		assert.True(t, deleted)
 		return change(data)
 	}}

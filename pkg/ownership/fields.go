@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
-	"replicaguard.io/replicaguard/internal/glob"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // Fields is the managedFields of one object: which field managers own which fields.
@@ -125,10 +125,10 @@ func overlap(pattern []string, path fieldpath.Path) bool {
 }
 
 func matchElement(pattern string, element fieldpath.PathElement) bool {
-	matchValue := func(v value.Value) bool { return glob.Match(pattern, fmt.Sprint(v.Unstructured())) }
+	matchValue := func(v value.Value) bool { return text.MatchGlob(pattern, fmt.Sprint(v.Unstructured())) }
 	switch {
 	case element.FieldName != nil:
-		return glob.Match(pattern, *element.FieldName)
+		return text.MatchGlob(pattern, *element.FieldName)
 	case element.Key != nil:
 		return slices.ContainsFunc(*element.Key, func(f value.Field) bool { return matchValue(f.Value) })
 	}

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/glob"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // autoscalerKinds is the one table of autoscalers. The watches, their RBAC rules and the commands all follow it.
@@ -41,7 +41,7 @@ func (k AutoscalerKind) Decode(data []byte) (*Autoscaler, error) {
 // isAutoscaler reports whether an autoscaler's controller is known to scale under this field manager.
 func isAutoscaler(manager string) bool {
 	for _, kind := range autoscalerKinds {
-		if len(kind.managers) > 0 && glob.MatchAny(kind.managers, manager) {
+		if len(kind.managers) > 0 && text.MatchAnyGlob(kind.managers, manager) {
 			return true
 		}
 	}

@@ -26,7 +26,7 @@ import (
 const syncWait = 3 * time.Second
 
 // ErrMissingRight marks a fault whose message names the RBAC rule to add.
-var ErrMissingRight = errors.New("missing right")
+var ErrMissingRight = errors.New("missing permission")
 
 var errNotSynced = errors.New("the autoscalers have not been listed yet")
 

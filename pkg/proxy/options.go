@@ -47,7 +47,7 @@ type (
 	// Mode is "enforce", "audit" or "pass".
 	Mode = policy.Mode
 	// Switch overrides the mode for a caller.
-	Switch = policy.Switch
+	Switch = policy.ModeOverride
 	// Zero is "auto", "operator" or "autoscaler".
 	Zero = policy.Zero
 	// View is "auto", "live" or "asked".

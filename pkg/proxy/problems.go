@@ -104,7 +104,7 @@ func (p *Proxy) isResolved(ctx context.Context, o *openProblem) bool {
 	switch {
 	case err != nil || !mayRead:
 		return false
-	case !exists || o.Kind == finding.MissingRight:
+	case !exists || o.Kind == finding.MissingPermission:
 		return true
 	case o.Kind != finding.Stuck || w.keptFrom == nil:
 		return false

@@ -110,7 +110,7 @@ func (p *Proxy) trackerOptions() ownership.Options {
 			p.view.AutoscalerChanged(t, cmp.Or(before, none), after)
 		},
 		Fault: func(subject string, err error) {
-			kind, other := finding.BrokenWatch, finding.MissingRight
+			kind, other := finding.BrokenWatch, finding.MissingPermission
 			if errors.Is(err, ownership.ErrMissingRight) {
 				kind, other = other, kind
 			}

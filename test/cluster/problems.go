@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 // Problems returns the messages of the proxy's present problems of one kind.
@@ -14,7 +14,7 @@ func (p *Proxy) Problems(ctx context.Context, kind finding.ProblemKind) (message
 	if err != nil {
 		return nil, err
 	}
-	var report status.Status
+	var report evidence.Status
 	if err := json.Unmarshal([]byte(body), &report); err != nil {
 		return nil, err
 	}

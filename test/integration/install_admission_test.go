@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"replicaguard.io/replicaguard/internal/guard"
-	"replicaguard.io/replicaguard/internal/podenv"
 )
 
 // requireAdmission reports whether the cluster can inject at admission. Where it cannot, install must say so.
@@ -54,7 +53,7 @@ func comparablePod(t testing.TB, pod *corev1.Pod) string {
 		for i := range containers {
 			c := &containers[i]
 			c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool {
-				return v.Name == podenv.OperatorImage || v.Name == podenv.Copied
+				return v.Name == guard.OperatorImageVariable || v.Name == "REPLICAGUARD_COPIED"
 			})
 			slices.SortFunc(c.VolumeMounts,
 				func(a, b corev1.VolumeMount) int { return strings.Compare(a.MountPath, b.MountPath) })
@@ -113,7 +112,7 @@ func TestAdmissionDoesToAPodWhatInjectDoesToItsTemplate(t *testing.T) {
 		inTemplate := injectInto(manifests)
 		require.Zero(t, inTemplate.exit, inTemplate.stderr)
 		got := s.admitted(manifests, "ReplicaSet", "operator-hash")
-		assert.Contains(t, asJSON(t, got.Spec.InitContainers), `"`+podenv.OperatorImage+`","value":"`+clientImage, name)
+		assert.Contains(t, asJSON(t, got.Spec.InitContainers), `"`+guard.OperatorImageVariable+`","value":"`+clientImage, name)
 		assert.JSONEq(t, comparablePod(t, s.admitted(inTemplate.stdout, "ReplicaSet", "operator-hash")),
 			comparablePod(t, got), name)
 	}

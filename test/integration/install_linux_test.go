@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/test/podrunner"
 )
 
@@ -56,7 +56,7 @@ func TestAnUpgradeKeepsTheSettingsAndTheEvidence(t *testing.T) {
 	assert.Contains(t, strings.Join(s.snapshot(), "\n"), "zero: operator")
 	row := s.row()
 	assert.Equal(t, guards.Audit, row.State)
-	assert.Equal(t, status.StillNeeded, row.Verdict, "from the write that the old pod saw")
+	assert.Equal(t, evidence.StillNeeded, row.Verdict, "from the write that the old pod saw")
 	s.exits(0, "mode", "operator", "enforce")
 	s.exits(0, "mode", "operator", "resume")
 	assert.Equal(t, guards.Audit, s.row().State)

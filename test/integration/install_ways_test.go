@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	statuscmd "replicaguard.io/replicaguard/internal/cli/status"
+	"replicaguard.io/replicaguard/internal/cli/status"
 )
 
 const (
@@ -154,7 +154,7 @@ func (s idleScene) loseGuard(into string) {
 func rowIn(t testing.TB, namespace string) guards.Row {
 	t.Helper()
 	result := runAsAdmin(t, "status", "-o", "json", "-n", namespace)
-	var reports statuscmd.Reports
+	var reports status.Reports
 	require.NoError(t, json.Unmarshal([]byte(result.stdout), &reports), result.stderr)
 	require.Len(t, reports.Operators, 1)
 	return reports.Operators[0]

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"replicaguard.io/replicaguard/internal/cli/scan"
-	statuscmd "replicaguard.io/replicaguard/internal/cli/status"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/cli/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -48,17 +48,17 @@ func (o walker) amend(t *testing.T) {
 	}))
 }
 
-func statusOf(t *testing.T, args ...string) statuscmd.Report {
+func statusOf(t *testing.T, args ...string) status.Report {
 	t.Helper()
 	result := runAsAdmin(t, append([]string{"status", "-o", "json"}, args...)...)
 	require.Zero(t, result.exit, result.stderr)
-	reports := decodeOutput[statuscmd.Reports](t, result)
+	reports := decodeOutput[status.Reports](t, result)
 	require.Len(t, reports.Guards, 1)
 	return reports.Guards[0]
 }
 
-func verdictsOf(report statuscmd.Report) map[string]status.Verdict {
-	verdicts := map[string]status.Verdict{}
+func verdictsOf(report status.Report) map[string]evidence.Verdict {
+	verdicts := map[string]evidence.Verdict{}
 	for _, operator := range report.Operators {
 		_, name, _ := strings.Cut(operator.Caller, "/")
 		verdicts[name] = operator.Verdict
@@ -141,23 +141,23 @@ func TestWalkFromFindingAFightToRetiringTheGuard(t *testing.T) {
 	}
 	assert.Equal(t, corrections, strings.Count(proxy.Log(), `"msg":"corrected write"`))
 	assert.Regexp(t, `deployment/web +hpa/web +\S+/legacy +enforce +8 +7 \(would have: 1\) +2 +6 `, runAsAdmin(t, "status", "--admin", proxy.Admin).stdout)
-	verdicts := func(period string) map[string]status.Verdict {
+	verdicts := func(period string) map[string]evidence.Verdict {
 		return verdictsOf(statusOf(t, "--admin", proxy.Admin, "--period", period))
 	}
-	assert.Equal(t, map[string]status.Verdict{"legacy": status.StillNeeded, "calm": status.TooEarly, "absent": status.TooEarly}, verdicts("1ms"))
+	assert.Equal(t, map[string]evidence.Verdict{"legacy": evidence.StillNeeded, "calm": evidence.TooEarly, "absent": evidence.TooEarly}, verdicts("1ms"))
 
 	// Retire. The fixed release's first write only matches, which proves nothing.
 	legacy.amend(t)
-	assert.Equal(t, status.StillNeeded, verdicts("1ms")["legacy"])
+	assert.Equal(t, evidence.StillNeeded, verdicts("1ms")["legacy"])
 	moveByHPA(t, namespace, "web", 4)
 	legacy.amend(t)
-	assert.Equal(t, status.TooEarly, verdicts("24h")["legacy"])
-	assert.Equal(t, map[string]status.Verdict{"legacy": status.SafeToRemove, "calm": status.TooEarly, "absent": status.TooEarly}, verdicts("1ms"))
+	assert.Equal(t, evidence.TooEarly, verdicts("24h")["legacy"])
+	assert.Equal(t, map[string]evidence.Verdict{"legacy": evidence.SafeToRemove, "calm": evidence.TooEarly, "absent": evidence.TooEarly}, verdicts("1ms"))
 	assert.Zero(t, runAsAdmin(t, "scan", "-n", namespace).exit)
 
 	// A restart clears the memory, and the verdict with it.
 	require.NoError(t, proxy.Stop())
 	require.NoError(t, proxy.Start(t.Context()))
 	require.NoError(t, proxy.WaitReady(t.Context()))
-	assert.Equal(t, status.TooEarly, verdicts("1ms")["legacy"])
+	assert.Equal(t, evidence.TooEarly, verdicts("1ms")["legacy"])
 }

@@ -31,7 +31,9 @@ func (c *checker) checkAccounts(ctx context.Context, plan Plan, p *policy.Policy
 	targets := c.autoscaledResources(ctx, plan.scopes())
 	for _, account := range accounts {
 		c.Progress.Update("Checking the permissions of %s", account)
-		mayWrite := func(ctx context.Context, read kube.Right) (bool, error) { return c.mayWrite(ctx, account, read) }
+		mayWrite := func(ctx context.Context, read kube.Permission) (bool, error) {
+			return c.mayWrite(ctx, account, read)
+		}
 		reads, err := filterConcurrently(ctx, candidateReads(account, plan, p, targets), mayWrite)
 		switch {
 		case err != nil:
@@ -85,13 +87,13 @@ func (c *checker) autoscaledResources(ctx context.Context, namespaces []string) 
 
 // candidateReads are the live reads that the guard would make if the account wrote there: of what
 // is autoscaled now, and of the usual workloads in its own namespace and in those named outright.
-func candidateReads(account string, plan Plan, p *policy.Policy, targets []kube.Ref) []kube.Right {
+func candidateReads(account string, plan Plan, p *policy.Policy, targets []kube.Ref) []kube.Permission {
 	home, _, _ := strings.Cut(account, "/")
 	namespaces := append([]string{home}, plan.WatchNamespaces...)
 	for _, route := range p.Routes {
 		namespaces = append(namespaces, route.Namespaces...)
 	}
-	reads := map[kube.Right]bool{}
+	reads := map[kube.Permission]bool{}
 	add := func(namespace string, resources ...schema.GroupResource) {
 		route, routed := p.Match(account, namespace)
 		watched := len(plan.WatchNamespaces) == 0 || slices.Contains(plan.WatchNamespaces, namespace)
@@ -99,12 +101,12 @@ func candidateReads(account string, plan Plan, p *policy.Policy, targets []kube.
 			return
 		}
 		for _, resource := range resources {
-			reads[kube.Right{Verb: "get", Resource: resource, Namespace: namespace}] = true
+			reads[kube.Permission{Verb: "get", Resource: resource, Namespace: namespace}] = true
 			resource.Resource += "/scale"
-			reads[kube.Right{Verb: "get", Resource: resource, Namespace: namespace}] = true
+			reads[kube.Permission{Verb: "get", Resource: resource, Namespace: namespace}] = true
 		}
 		for _, resource := range ruleResources(route) {
-			reads[kube.Right{Verb: "get", Resource: resource, Namespace: namespace}] = true
+			reads[kube.Permission{Verb: "get", Resource: resource, Namespace: namespace}] = true
 		}
 	}
 	for _, namespace := range namespaces {
@@ -113,7 +115,9 @@ func candidateReads(account string, plan Plan, p *policy.Policy, targets []kube.
 	for _, target := range targets {
 		add(target.Namespace, target.GroupResource())
 	}
-	return slices.SortedFunc(maps.Keys(reads), func(a, b kube.Right) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.SortedFunc(maps.Keys(reads), func(a, b kube.Permission) int {
+		return cmp.Compare(a.String(), b.String())
+	})
 }
 
 // ruleResources are those that a route's keep and hpaAnnotations rules name outright.
@@ -131,7 +135,7 @@ func ruleResources(route policy.Route) (resources []schema.GroupResource) {
 	return resources
 }
 
-func (c *checker) mayWrite(ctx context.Context, account string, permission kube.Right) (bool, error) {
+func (c *checker) mayWrite(ctx context.Context, account string, permission kube.Permission) (bool, error) {
 	for _, verb := range []string{"update", "patch"} {
 		permission.Verb = verb
 		if allowed, err := guard.Allowed(ctx, c.client, account, permission); allowed || err != nil {
@@ -143,8 +147,8 @@ func (c *checker) mayWrite(ctx context.Context, account string, permission kube.
 
 // writeBacks are the permissions that writeBack rules take in the namespaces where the account writes.
 func (c *checker) writeBacks(
-	ctx context.Context, account string, p *policy.Policy, writes []kube.Right,
-) (permissions []kube.Right) {
+	ctx context.Context, account string, p *policy.Policy, writes []kube.Permission,
+) (permissions []kube.Permission) {
 	var namespaces []string
 	for _, write := range writes {
 		namespaces = append(namespaces, write.Namespace)
@@ -158,8 +162,9 @@ func (c *checker) writeBacks(
 				owner = c.findOwner(ctx, rule.Owner)
 				owners[rule.Owner] = owner
 			}
-			if owner != nil && !slices.Contains(permissions, owner.In(namespace).Right("patch")) {
-				permissions = append(permissions, owner.In(namespace).Right("get"), owner.In(namespace).Right("patch"))
+			if owner != nil && !slices.Contains(permissions, owner.In(namespace).Permission("patch")) {
+				ref := owner.In(namespace)
+				permissions = append(permissions, ref.Permission("get"), ref.Permission("patch"))
 			}
 		}
 	}

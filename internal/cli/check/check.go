@@ -146,8 +146,8 @@ func (c *checker) add(level Level, check, message, fix string, commands ...strin
 // unknown records a check that could not be made.
 func (c *checker) unknown(check string, err error) {
 	fix := "run the check again once that works"
-	if missing := new(kube.MissingRightError); errors.As(err, &missing) {
-		fix = "run the check as someone who may " + missing.Right.String()
+	if missing := new(kube.MissingPermissionError); errors.As(err, &missing) {
+		fix = "run the check as someone who may " + missing.Permission.String()
 	}
 	c.add(Unknown, check, err.Error(), fix)
 }
@@ -171,7 +171,7 @@ func (c *checker) checkPolicy(plan Plan, load func() (*policy.Policy, error)) *p
 		c.add(Passed, "policy",
 			fmt.Sprintf("%s is valid, with %s", plan.PolicyFile, text.Count(len(p.Routes), "route")), "")
 		for _, warning := range p.Warnings() {
-			c.add(Warning, "policy", warning.Problem, warning.Cure)
+			c.add(Warning, "policy", warning.Problem, warning.Fix)
 		}
 	}
 	if len(plan.ServiceAccounts) > 0 {

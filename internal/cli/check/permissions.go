@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/glob"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 var (
@@ -71,7 +71,7 @@ func needIn(namespaces []string, rule guard.RequiredRule) need {
 	resource := schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}
 	for _, namespace := range namespaces {
 		for _, verb := range rule.Verbs {
-			n.permissions = append(n.permissions, kube.Right{Verb: verb, Resource: resource, Namespace: namespace})
+			n.permissions = append(n.permissions, kube.Permission{Verb: verb, Resource: resource, Namespace: namespace})
 		}
 	}
 	return n
@@ -120,7 +120,7 @@ func (c *checker) matchingAccounts(ctx context.Context, pattern string) (matches
 		namespace = metav1.NamespaceAll
 	}
 	_, err = kube.List(ctx, c.client, serviceAccounts.In(namespace), "", func(account *metav1.PartialObjectMetadata) {
-		if name := fmt.Sprint(account.Namespace, "/", account.Name); glob.Match(pattern, name) {
+		if name := fmt.Sprint(account.Namespace, "/", account.Name); text.MatchGlob(pattern, name) {
 			matches = append(matches, name)
 		}
 	})

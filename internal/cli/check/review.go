@@ -42,7 +42,7 @@ func filterConcurrently[T any](
 
 // need is a set of permissions, and what comes of lacking one.
 type need struct {
-	permissions []kube.Right
+	permissions []kube.Permission
 	level       Level
 	consequence string
 }
@@ -50,7 +50,7 @@ type need struct {
 // require adds a finding for each resource and namespace in which the account lacks a permission,
 // and reports whether it lacks none.
 func (c *checker) require(ctx context.Context, check, account string, needs ...need) bool {
-	isMissing := func(ctx context.Context, permission kube.Right) (bool, error) {
+	isMissing := func(ctx context.Context, permission kube.Permission) (bool, error) {
 		allowed, err := guard.Allowed(ctx, c.client, account, permission)
 		return !allowed, err
 	}
@@ -63,7 +63,7 @@ func (c *checker) require(ctx context.Context, check, account string, needs ...n
 		}
 		for len(missing) > 0 {
 			first, verbs := missing[0], []string(nil)
-			missing = slices.DeleteFunc(missing, func(r kube.Right) bool {
+			missing = slices.DeleteFunc(missing, func(r kube.Permission) bool {
 				same := r.Resource == first.Resource && r.Namespace == first.Namespace
 				if same {
 					verbs = append(verbs, r.Verb)
@@ -77,7 +77,7 @@ func (c *checker) require(ctx context.Context, check, account string, needs ...n
 	return complete
 }
 
-func (c *checker) lacks(check, account string, permission kube.Right, verbs []string, n need) {
+func (c *checker) lacks(check, account string, permission kube.Permission, verbs []string, n need) {
 	permission.Verb = strings.Join(verbs, " and ")
 	if account == "" {
 		c.add(n.level, check, fmt.Sprintf("you may not %s, so %s", permission, n.consequence),
@@ -89,7 +89,7 @@ func (c *checker) lacks(check, account string, permission kube.Right, verbs []st
 }
 
 // grantCommands are the kubectl commands that give an account verbs on the permission's resource.
-func grantCommands(account string, permission kube.Right, verbs []string) []string {
+func grantCommands(account string, permission kube.Permission, verbs []string) []string {
 	account = strings.Replace(account, "/", ":", 1)
 	// kubectl wants a subresource after the group: deployments.apps/scale.
 	resource := permission.Resource

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 // checkState fails for a guard that is lost or cannot start, and for an operator that bypasses it.
 func (c *checker) checkState(ctx context.Context, g *guards.Guard) {
 	c.Progress.Update("Asking the %s", g)
-	for _, row := range g.Status(ctx, status.DefaultPeriod).Rows {
+	for _, row := range g.Status(ctx, evidence.DefaultPeriod).Rows {
 		message := row.State.Words()
 		if row.Kind == guards.KindGateway && row.Caller != "" {
 			message = fmt.Sprintf("%s is %s", row.Caller, message)

@@ -35,7 +35,7 @@ func (c *checker) checkViews(p *policy.Policy) {
 
 // viewPermissions are those that view: asked takes on the workloads that the account writes through /scale. The
 // annotation lives on the workload, and a Scale cannot carry it.
-func viewPermissions(account string, p *policy.Policy, reads []kube.Right) (permissions []kube.Right) {
+func viewPermissions(account string, p *policy.Policy, reads []kube.Permission) (permissions []kube.Permission) {
 	for _, permission := range reads {
 		permission.Resource.Resource = strings.TrimSuffix(permission.Resource.Resource, "/scale")
 		route, _ := p.Match(account, permission.Namespace)

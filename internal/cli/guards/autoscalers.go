@@ -29,7 +29,7 @@ func ListAutoscalers(
 		_, err := client.ReadList(ctx, ref, kube.ListOptions{Retry: true}, func(item []byte) error {
 			autoscaler, err := kind.Decode(item)
 			if err != nil {
-				fail(ref.Right("list").Explain(err))
+				fail(ref.Permission("list").Explain(err))
 			}
 			if autoscaler != nil {
 				visit(autoscaler, item)
@@ -37,7 +37,7 @@ func ListAutoscalers(
 			return nil
 		})
 		if err != nil {
-			fail(ref.Right("list").Explain(err))
+			fail(ref.Permission("list").Explain(err))
 		}
 	}
 }

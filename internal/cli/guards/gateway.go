@@ -9,10 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 // removalGrace is how long after an uninstall an operator's old pods may still call the gateway.
@@ -81,7 +81,7 @@ func (g *Guard) listOperatorPods(ctx context.Context, namespace string, report R
 }
 
 // wasRemoved reports whether an operator was taken off the gateway on purpose, or has a sidecar instead.
-func (g *Guard) wasRemoved(o status.Operator, pods []*corev1.Pod) bool {
+func (g *Guard) wasRemoved(o evidence.Operator, pods []*corev1.Pod) bool {
 	if len(pods) > 0 && !guard.UsesOwnCluster(pods[0].Spec) {
 		_, _, hasSidecar := guard.ServerContainer(pods[0].Spec)
 		return hasSidecar
@@ -94,7 +94,7 @@ func (g *Guard) wasRemoved(o status.Operator, pods []*corev1.Pod) bool {
 }
 
 // clientFault returns nil if an operator's requests reach the gateway.
-func (g *Guard) clientFault(o status.Operator, pod *corev1.Pod, report Report) *Fault {
+func (g *Guard) clientFault(o evidence.Operator, pod *corev1.Pod, report Report) *Fault {
 	switch {
 	case guard.UsesOwnCluster(pod.Spec):
 		id := guard.WorkloadOf(pod)

@@ -196,7 +196,7 @@ func (g *Guard) lossOfPermissions(ctx context.Context) string {
 		watched = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range watched {
-		permission := kube.Resource("autoscaling", "v1", "horizontalpodautoscalers").In(namespace).Right("list")
+		permission := kube.Resource("autoscaling", "v1", "horizontalpodautoscalers").In(namespace).Permission("list")
 		allowed, err := guard.Allowed(ctx, g.client, g.account, permission)
 		if err == nil && !allowed {
 			return fmt.Sprintf("a binding is missing, so %s may not %s", g.account, permission)

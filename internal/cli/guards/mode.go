@@ -11,10 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 const (
@@ -41,7 +41,7 @@ func Of(ctx context.Context, client *kube.Client, id guard.Workload) (_ []*Guard
 		if ServiceNamespace(host) == "" {
 			// Any gateway could be behind such a host, or none.
 			gateways = slices.DeleteFunc(gateways, func(g *Guard) bool {
-				return g.ask(ctx, status.DefaultPeriod).Operator(live.Account()).Requests == 0
+				return g.ask(ctx, evidence.DefaultPeriod).Operator(live.Account()).Requests == 0
 			})
 		}
 		if err != nil || len(gateways) > 0 {
@@ -53,13 +53,13 @@ func Of(ctx context.Context, client *kube.Client, id guard.Workload) (_ []*Guard
 
 // SetMode stores a mode override in the guard's record, and waits until every replica that runs follows it.
 // It returns how many those are.
-func (g *Guard) SetMode(ctx context.Context, s policy.Switch, now time.Time) (int, error) {
+func (g *Guard) SetMode(ctx context.Context, s policy.ModeOverride, now time.Time) (int, error) {
 	if err := g.checkSwitchable(s.Mode); err != nil {
 		return 0, err
 	}
 	// A short override may be over before the wait is.
 	timeout := min(confirmTimeout, s.Until.Sub(now))
-	return g.store(ctx, g.Record.Switch(s, now), s, timeout)
+	return g.store(ctx, g.Record.SetOverride(s, now), s, timeout)
 }
 
 // Resume ends the mode override of a caller, or with an empty one every override. It returns as SetMode does.
@@ -67,10 +67,10 @@ func (g *Guard) Resume(ctx context.Context, caller string, now time.Time) (int, 
 	if err := g.checkSwitchable(policy.Enforce); err != nil {
 		return 0, err
 	}
-	if _, forAll := policy.SwitchFor(g.Record.Switches(now), ""); forAll && caller != "" {
+	if _, forAll := policy.OverrideFor(g.Record.Overrides(now), ""); forAll && caller != "" {
 		return 0, fmt.Errorf("the whole %s is switched; to end that: %s", g, g.ID.Command("mode", "resume"))
 	}
-	return g.store(ctx, g.Record.Resume(caller), policy.Switch{Caller: caller}, confirmTimeout)
+	return g.store(ctx, g.Record.Resume(caller), policy.ModeOverride{Caller: caller}, confirmTimeout)
 }
 
 func (g *Guard) checkSwitchable(mode policy.Mode) error {
@@ -90,7 +90,7 @@ func (g *Guard) checkSwitchable(mode policy.Mode) error {
 // store patches the record, and waits until each replica that runs follows an override, or follows none
 // if want has no mode.
 func (g *Guard) store(
-	ctx context.Context, patch guard.RecordPatch, want policy.Switch, timeout time.Duration,
+	ctx context.Context, patch guard.RecordPatch, want policy.ModeOverride, timeout time.Duration,
 ) (int, error) {
 	if err := g.client.Patch(ctx, g.ID.Record(), patch); err != nil {
 		return 0, err
@@ -99,7 +99,7 @@ func (g *Guard) store(
 	running.Replicas = slices.DeleteFunc(slices.Clone(g.Replicas), func(r Replica) bool { return !r.runs() })
 	var unconfirmed error
 	err := wait.PollUntilContextTimeout(ctx, confirmEvery, timeout, true, func(context.Context) (bool, error) {
-		unconfirmed = running.ask(ctx, status.DefaultPeriod).checkFollows(want)
+		unconfirmed = running.ask(ctx, evidence.DefaultPeriod).checkFollows(want)
 		return unconfirmed == nil, nil
 	})
 	if err != nil {
@@ -110,12 +110,12 @@ func (g *Guard) store(
 }
 
 // checkFollows names a replica that is not seen to follow a mode override.
-func (r Report) checkFollows(s policy.Switch) error {
+func (r Report) checkFollows(s policy.ModeOverride) error {
 	if r.Unreachable > 0 {
 		return errors.New(r.lastFailure())
 	}
 	for i, answer := range r.answers {
-		seen, _ := policy.SwitchFor(answer.Switches, s.Caller)
+		seen, _ := policy.OverrideFor(answer.Switches, s.Caller)
 		switch {
 		case answer.Record == "":
 			return fmt.Errorf("%s does not read its record; its image may be too old, or its Role may be missing",

@@ -15,8 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"replicaguard.io/replicaguard/internal/guard"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
 const (
@@ -32,19 +31,19 @@ type Report struct {
 	// Replicas are the pods or addresses that were asked, and Unreachable counts those that did not answer.
 	Replicas    []string `json:"replicas"`
 	Unreachable int      `json:"unreachable,omitempty"`
-	status.Status
+	evidence.Status
 	// Rows are the operators behind a guard that runs in a cluster.
 	Rows []Row `json:"-"`
 	// answers are the replicas' own, in their order. One that did not answer has the zero Status.
-	answers []status.Status
+	answers []evidence.Status
 }
 
 // Operator returns the zero value for a caller that the guard does not know.
-func (r Report) Operator(caller string) status.Operator {
-	if i := slices.IndexFunc(r.Operators, func(o status.Operator) bool { return o.Caller == caller }); i >= 0 {
+func (r Report) Operator(caller string) evidence.Operator {
+	if i := slices.IndexFunc(r.Operators, func(o evidence.Operator) bool { return o.Caller == caller }); i >= 0 {
 		return r.Operators[i]
 	}
-	return status.Operator{}
+	return evidence.Operator{}
 }
 
 // lastFailure says why a replica did not answer. Those problems come last.
@@ -63,11 +62,11 @@ func (g *Guard) ask(ctx context.Context, period time.Duration) Report {
 	for _, replica := range g.Replicas {
 		pods = append(pods, "pod/"+replica.Pod.Name)
 	}
-	var memories []guard.Memory
+	var snapshots []evidence.Snapshot
 	if g.Record != nil {
-		memories = g.Record.Memories()
+		snapshots = g.Record.Snapshots()
 	}
-	return gather(g.String(), pods, memories, period, func(i int) (s status.Status, err error) {
+	return gather(g.String(), pods, snapshots, period, func(i int) (s evidence.Status, err error) {
 		replica := g.Replicas[i]
 		err = replica.Forward(ctx, g.client, replica.AdminPort, func(conn net.Conn) (err error) {
 			dial := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
@@ -81,7 +80,7 @@ func (g *Guard) ask(ctx context.Context, period time.Duration) Report {
 // StatusAt asks the admin ports of one guard's replicas directly. Each is HOST:PORT or a URL.
 func StatusAt(ctx context.Context, addresses []string, period time.Duration) Report {
 	name := "proxy at " + strings.Join(addresses, ", ")
-	return gather(name, addresses, nil, period, func(i int) (status.Status, error) {
+	return gather(name, addresses, nil, period, func(i int) (evidence.Status, error) {
 		base := strings.TrimSuffix(strings.TrimSuffix(addresses[i], "/"), "/status")
 		if !strings.Contains(base, "://") {
 			base = "http://" + base
@@ -91,9 +90,10 @@ func StatusAt(ctx context.Context, addresses []string, period time.Duration) Rep
 }
 
 func gather(
-	name string, replicas []string, memories []guard.Memory, period time.Duration, ask func(int) (status.Status, error),
+	name string, replicas []string, snapshots []evidence.Snapshot, period time.Duration,
+	ask func(int) (evidence.Status, error),
 ) Report {
-	answers, failures := make([]status.Status, len(replicas)), make([]error, len(replicas))
+	answers, failures := make([]evidence.Status, len(replicas)), make([]error, len(replicas))
 	var asking errgroup.Group
 	asking.SetLimit(readsAtOnce)
 	for i := range replicas {
@@ -104,14 +104,14 @@ func gather(
 	}
 	_ = asking.Wait() // Each failure has its own slot.
 
-	var answered []status.Status
-	var problems []status.Problem
+	var answered []evidence.Status
+	var problems []evidence.Problem
 	for i, err := range failures {
 		if err != nil {
 			now := time.Now()
-			answers[i] = status.Status{}
-			problems = append(problems, status.Problem{
-				Kind: status.Unreachable, Subject: replicas[i], Message: fmt.Sprintf("%s: %v", replicas[i], err),
+			answers[i] = evidence.Status{}
+			problems = append(problems, evidence.Problem{
+				Kind: evidence.Unreachable, Subject: replicas[i], Message: fmt.Sprintf("%s: %v", replicas[i], err),
 				Count: 1, First: now, Last: now,
 			})
 		} else {
@@ -119,29 +119,30 @@ func gather(
 		}
 	}
 	report := Report{Guard: name, Replicas: replicas, Unreachable: len(problems), answers: answers}
-	report.Status = withMemories(answered, memories)
+	report.Status = withSnapshots(answered, snapshots)
 	report.Problems = append(report.Problems, problems...)
 	report.Judge(period)
 	return report
 }
 
-// withMemories merges the answers with each memory that none of them includes.
-func withMemories(answers []status.Status, memories []guard.Memory) status.Status {
-	live, all := status.Merge(answers...), slices.Clone(answers)
-	for _, m := range memories {
-		if !slices.ContainsFunc(live.Processes, func(p status.Process) bool { return p.ID == m.Process().ID }) {
-			all = append(all, m.Left(time.Now()))
+// withSnapshots merges the answers with each snapshot that none of them includes.
+func withSnapshots(answers []evidence.Status, snapshots []evidence.Snapshot) evidence.Status {
+	live, all := evidence.Merge(answers...), slices.Clone(answers)
+	for _, snapshot := range snapshots {
+		isItsProcess := func(p evidence.Process) bool { return p.ID == snapshot.Process().ID }
+		if !slices.ContainsFunc(live.Processes, isItsProcess) {
+			all = append(all, snapshot.StatusAtExit(time.Now()))
 		}
 	}
-	merged := status.Merge(all...)
+	merged := evidence.Merge(all...)
 	merged.Ready, merged.Version = live.Ready, cmp.Or(live.Version, merged.Version)
 	for i := range merged.Workloads {
-		merged.Workloads[i].Trace = status.Trace{}
+		merged.Workloads[i].Trace = evidence.Trace{}
 	}
 	return merged
 }
 
-func read(ctx context.Context, client *http.Client, base string) (s status.Status, err error) {
+func read(ctx context.Context, client *http.Client, base string) (s evidence.Status, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/status", nil)
 	if err != nil {
 		return s, err

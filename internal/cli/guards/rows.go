@@ -9,10 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -35,11 +35,11 @@ type Row struct {
 	// Until is when a mode override ends.
 	Until time.Time `json:"until,omitzero"`
 	// Guard is as in Report. Kind is sidecar or gateway, and Version is replicaguard's.
-	Guard    string         `json:"guard"`
-	Kind     string         `json:"kind"`
-	Version  string         `json:"version,omitempty"`
-	Verdict  status.Verdict `json:"verdict,omitempty"`
-	Evidence string         `json:"evidence,omitempty"`
+	Guard    string           `json:"guard"`
+	Kind     string           `json:"kind"`
+	Version  string           `json:"version,omitempty"`
+	Verdict  evidence.Verdict `json:"verdict,omitempty"`
+	Evidence string           `json:"evidence,omitempty"`
 	// Flags are a sidecar's settings, as install takes them.
 	Flags    []string        `json:"flags,omitempty"`
 	Settings *guard.Settings `json:"-"`
@@ -63,7 +63,7 @@ func (g *Guard) rows(ctx context.Context, report Report) []Row {
 	}
 	operator := report.Operator(g.account)
 	if operator.Caller == "" {
-		operator = status.Operator{Caller: g.account, Routed: true}
+		operator = evidence.Operator{Caller: g.account, Routed: true}
 	}
 	if fault == nil {
 		fault = g.unusedSidecar(report)
@@ -83,15 +83,15 @@ func (g *Guard) silent(report Report) *Fault {
 }
 
 // row completes an operator's row. A fault that is not nil wins over what the report says.
-func (g *Guard) row(row Row, o status.Operator, report Report, fault *Fault) Row {
+func (g *Guard) row(row Row, o evidence.Operator, report Report, fault *Fault) Row {
 	row.Caller, row.Verdict, row.Evidence = o.Caller, o.Verdict, o.Evidence
 	// A guard states an operator's mode only after that operator's first request.
-	if s, ok := policy.SwitchFor(report.Switches, o.Caller); ok {
+	if s, ok := policy.OverrideFor(report.Switches, o.Caller); ok {
 		row.Until, o.Mode = s.Until, cmp.Or(o.Mode, s.Mode)
 	} else if o.Mode == "" && len(g.Replicas) > 0 && slices.Contains(g.Replicas[0].Container.Args, "--mode=audit") {
 		o.Mode = policy.Audit
 	}
-	stuck := slices.IndexFunc(report.Problems, func(p status.Problem) bool {
+	stuck := slices.IndexFunc(report.Problems, func(p evidence.Problem) bool {
 		return p.Kind == string(finding.Stuck) && p.Caller == o.Caller
 	})
 	switch {
@@ -118,7 +118,7 @@ func (g *Guard) row(row Row, o status.Operator, report Report, fault *Fault) Row
 // processes that those have run. For a replica that did not answer, it goes by the record.
 func (g *Guard) Answered(report Report) (n int64) {
 	for i, replica := range g.Replicas {
-		current := status.Process{Host: replica.Pod.Name}
+		current := evidence.Process{Host: replica.Pod.Name}
 		if answer := report.answers[i]; len(answer.Processes) > 0 {
 			current = answer.Processes[0]
 		}

@@ -10,8 +10,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 // chooseTargets picks every workload before any is edited, since an injection sways the choice.

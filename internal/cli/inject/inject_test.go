@@ -21,8 +21,8 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/util/cert"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/manifest"
 	"replicaguard.io/replicaguard/internal/text"
 )
 

@@ -3,8 +3,8 @@ package install
 import (
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/manifest"
 	"replicaguard.io/replicaguard/internal/text"
 )
 

@@ -99,7 +99,7 @@ func editTemplate(
 			return err
 		}
 		after = &guard.LiveWorkload{ID: id}
-		return withServerMessage(id, client.Edit(ctx, id.Ref(), []kube.Operation{
+		return explainWrite(id, client.Edit(ctx, id.Ref(), []kube.Operation{
 			{Op: "replace", Path: "/metadata/resourceVersion", Value: before.ResourceVersion},
 			{Op: "replace", Path: "/spec/template", Value: template},
 		}, after))

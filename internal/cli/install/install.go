@@ -129,7 +129,7 @@ func (a *attempt) createRecord(ctx context.Context) error {
 		a.created = append(a.created, o)
 	}
 	if err != nil {
-		return withServerMessage(o, err)
+		return explainWrite(o, err)
 	}
 	a.printAction(o, "created")
 	return nil

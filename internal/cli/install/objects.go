@@ -90,7 +90,7 @@ func (r *Runner) fetch(ctx context.Context, ref kube.Ref) (*guard.Object, error)
 func (r *Runner) delete(ctx context.Context, objects guard.Objects) error {
 	for _, o := range objects.InDeletionOrder() {
 		if err := r.writer().Delete(ctx, o.Ref()); err != nil {
-			return withServerMessage(o, err)
+			return explainWrite(o, err)
 		}
 		r.printAction(o, "deleted")
 	}
@@ -132,5 +132,5 @@ func withoutServerFields(o *guard.Object) *guard.Object {
 }
 
 func apply(ctx context.Context, client *kube.Client, o *guard.Object) error {
-	return withServerMessage(o, client.Apply(ctx, o.Ref(), kube.FieldManager, withoutServerFields(o)))
+	return explainWrite(o, client.Apply(ctx, o.Ref(), kube.FieldManager, withoutServerFields(o)))
 }

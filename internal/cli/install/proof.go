@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/guard"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -26,7 +26,7 @@ func (r *Runner) newProof(ctx context.Context, p *plan) *proof {
 	if proof.gateway != "" && p.restarts && r.Wait {
 		gateways, _ := guards.Gateways(ctx, r.Client, proof.gateway) // missing says so if they cannot be found.
 		for _, g := range gateways {
-			proof.earlier += g.Status(ctx, status.DefaultPeriod).Operator(p.live.Account()).Requests
+			proof.earlier += g.Status(ctx, evidence.DefaultPeriod).Operator(p.live.Account()).Requests
 		}
 	}
 	return proof
@@ -52,7 +52,7 @@ func (p *proof) missing(ctx context.Context, live *guard.LiveWorkload) (string, 
 	}
 	requests, state := -p.earlier, guards.Guarded
 	for _, g := range found {
-		report := g.Status(ctx, status.DefaultPeriod)
+		report := g.Status(ctx, evidence.DefaultPeriod)
 		operator := report.Operator(live.Account())
 		if operator.Requests > 0 && !operator.Routed {
 			return "", finalErrorf("no route of the %s matches %s; add it to the serviceAccounts of a route",
@@ -103,7 +103,7 @@ func (p *proof) find(ctx context.Context, live *guard.LiveWorkload) ([]*guards.G
 // reason, since the record shows its requests too.
 func whyNotGuarding(report guards.Report, account string) string {
 	for _, problem := range report.Problems {
-		if problem.Blinds(account) && problem.Kind != status.Unreachable {
+		if problem.Blinds(account) && problem.Kind != evidence.Unreachable {
 			return problem.Message
 		}
 	}

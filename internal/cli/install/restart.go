@@ -36,7 +36,7 @@ func (r *Runner) awaitAdmission(
 	timeout := wait.PollUntilContextTimeout(ctx, admissionPoll, admissionTimeout, true,
 		func(context.Context) (bool, error) {
 			pod, err := live.DryRunPod(ctx, r.Client, template)
-			refusal = withServerMessage(live.ID, err)
+			refusal = explainWrite(live.ID, err)
 			return err == nil && passes(pod), nil
 		})
 	return timeout == nil, refusal
@@ -124,7 +124,7 @@ func (r *Runner) evict(ctx context.Context, pod *corev1.Pod) error {
 	path := guard.Pods.In(pod.Namespace).Named(pod.Name).Path() + "/eviction"
 	call := kube.Call{Method: http.MethodPost, Path: path, ContentType: "application/json", Body: body}
 	_, _, err = r.Client.Read(ctx, call)
-	err = kube.InServersWords(err)
+	err = kube.WithServerMessage(err)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("evict pod %s: %w", pod.Name, err)
 	}

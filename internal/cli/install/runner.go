@@ -79,9 +79,9 @@ func (r *Runner) command(verb string, id guard.Workload) string {
 	return id.Command(verb, r.Selection...)
 }
 
-// withServerMessage keeps the server's words for a 403 on a write, which may come from admission or from RBAC's rule
+// explainWrite keeps the server's words for a 403 on a write, which may come from admission or from RBAC's rule
 // against escalation.
-func withServerMessage(what fmt.Stringer, err error) error {
+func explainWrite(what fmt.Stringer, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -207,10 +207,10 @@ func (r *Runner) obstacleToPods(ctx context.Context, p *plan, settings guard.Set
 	case settings.LegacySidecar:
 		return "--into pods adds only native sidecars", nil
 	}
-	needed := []kube.Right{guard.Pods.In(p.live.Namespace).Right("create")}
+	needed := []kube.Permission{guard.Pods.In(p.live.Namespace).Permission("create")}
 	for _, resource := range []string{"mutatingadmissionpolicies", "mutatingadmissionpolicybindings"} {
 		ref := kube.Resource(admissionv1.GroupName, p.existing.AdmissionVersion, resource)
-		needed = append(needed, ref.Right("create"), ref.Right("list"))
+		needed = append(needed, ref.Permission("create"), ref.Permission("list"))
 	}
 	for _, permission := range slices.Backward(needed) {
 		allowed, err := guard.Allowed(ctx, r.Client, "", permission)

@@ -16,8 +16,8 @@ import (
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/guard"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 // Uninstall takes a guard out, or whatever is left of one.
@@ -88,7 +88,7 @@ func (r *Runner) reportsOn(ctx context.Context, live *guard.LiveWorkload, object
 	}
 	reports := reportsByGuard{}
 	for _, g := range found {
-		report := g.Status(ctx, status.DefaultPeriod)
+		report := g.Status(ctx, evidence.DefaultPeriod)
 		if slices.ContainsFunc(report.Rows, func(row guards.Row) bool { return row.Caller == live.Account() }) {
 			reports[g] = report
 		}
@@ -102,22 +102,22 @@ func (r *Runner) warnBeforeRemoval(
 	annotated := slices.ContainsFunc(objects, func(o *guard.Object) bool {
 		return strings.Contains(o.Data[guard.PolicyKey], "managers")
 	})
-	var shown []status.Workload
+	var shown []evidence.Workload
 	for _, report := range reports {
 		operator := report.Operator(live.Account())
 		shown = append(shown, report.ShownTo(operator.Caller)...)
 		annotated = annotated || operator.Viewed || !operator.LastViewed.IsZero()
 		switch operator.Verdict {
-		case status.StillNeeded:
+		case evidence.StillNeeded:
 			r.warn("the guard is still needed (%s); without it the operator's next write resets what it kept",
 				operator.Evidence)
-		case status.CannotTell:
+		case evidence.CannotTell:
 			r.warn("the guard may still be needed: %s", operator.Evidence)
 		}
 	}
 	if annotated || len(shown) > 0 {
 		r.note("the annotation %s stays on the operator's workloads, with no effect; to remove it: %s",
-			asked.Key, status.RemoveAnnotation(shown))
+			asked.Key, evidence.RemoveAnnotation(shown))
 	}
 	if source := sourceOfGuard(live); source != "" {
 		r.warn("the guard came from %s, which will put it back; take it out there too", source)

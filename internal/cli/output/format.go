@@ -8,7 +8,7 @@ import (
 
 	kubeyaml "sigs.k8s.io/yaml"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
+	"replicaguard.io/replicaguard/internal/manifest"
 	"replicaguard.io/replicaguard/internal/text"
 )
 

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"replicaguard.io/replicaguard/internal/cli/manifest"
 	"replicaguard.io/replicaguard/internal/guard"
+	"replicaguard.io/replicaguard/internal/manifest"
 )
 
 func TestFitNotes(t *testing.T) {

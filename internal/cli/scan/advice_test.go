@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
@@ -52,8 +52,8 @@ func TestAGuardChangesTheStateAndTheNextCommand(t *testing.T) {
 		}
 		return g
 	}
-	sawWrite := func(mode policy.Mode) map[status.Key]guardedWrite {
-		return map[status.Key]guardedWrite{webKey: {now, mode}}
+	sawWrite := func(mode policy.Mode) map[evidence.Key]guardedWrite {
+		return map[evidence.Key]guardedWrite{webKey: {now, mode}}
 	}
 	lost := sidecar(guards.Lost, func(g *guardedOperator) { g.Commands = []string{"replicaguard install keeper -n ops --image IMAGE"} })
 	const install = "install keeper -n ops --image IMAGE"

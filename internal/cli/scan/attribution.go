@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
 // subject is an object whose writer is sought.
 type subject struct {
 	// Key has no Caller.
-	status.Key
+	evidence.Key
 	kind string
 	origin
 	// manager is the writer's field manager.
@@ -25,12 +25,12 @@ type subject struct {
 }
 
 func (w *Workload) subject() subject {
-	key := status.Key{Namespace: w.Namespace, Group: w.Group, Resource: w.resource, Name: w.Name}
+	key := evidence.Key{Namespace: w.Namespace, Group: w.Group, Resource: w.resource, Name: w.Name}
 	return subject{key, w.Kind, w.last.origin, w.culprit.Manager}
 }
 
 func (f *FieldFight) subject() subject {
-	key := status.Key{Namespace: f.Namespace, Group: f.Group, Resource: f.Resource, Name: f.Name}
+	key := evidence.Key{Namespace: f.Namespace, Group: f.Group, Resource: f.Resource, Name: f.Name}
 	return subject{key, f.Kind, f.origin, f.Operator}
 }
 

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
 
@@ -29,7 +29,7 @@ type guardedOperator struct {
 	guards.Row
 	// since is when its requests began to go through the guard's present pods.
 	since  time.Time
-	writes map[status.Key]guardedWrite
+	writes map[evidence.Key]guardedWrite
 }
 
 type guardedWrite struct {
@@ -69,11 +69,11 @@ func (s *scanner) askGuards(
 			continue
 		}
 		asking.Go(func() error {
-			report := g.Status(ctx, status.DefaultPeriod)
+			report := g.Status(ctx, evidence.DefaultPeriod)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, problem := range report.Problems {
-				if problem.Kind == status.Unreachable && g.Runs() {
+				if problem.Kind == evidence.Unreachable && g.Runs() {
 					failures = append(failures, fmt.Sprintf("the %s: %s", g, problem.Message))
 					break
 				}
@@ -95,7 +95,7 @@ func (s *scanner) askGuards(
 }
 
 func newGuardedOperator(g *guards.Guard, row guards.Row, reported guards.Report) *guardedOperator {
-	o := &guardedOperator{Row: row, writes: map[status.Key]guardedWrite{}}
+	o := &guardedOperator{Row: row, writes: map[evidence.Key]guardedWrite{}}
 	if len(g.Replicas) > 0 {
 		o.since = startOf(g.Replicas[len(g.Replicas)-1])
 	}
@@ -141,7 +141,7 @@ func (all guardedOperators) serving(operator *Operator) *guardedOperator {
 }
 
 // writing finds the guard that saw the latest write to a workload.
-func (all guardedOperators) writing(key status.Key) (found *guardedOperator) {
+func (all guardedOperators) writing(key evidence.Key) (found *guardedOperator) {
 	for _, g := range all {
 		if write, seen := g.writes[key]; seen && (found == nil || write.at.After(found.writes[key].at)) {
 			found = g
@@ -151,7 +151,7 @@ func (all guardedOperators) writing(key status.Key) (found *guardedOperator) {
 }
 
 // rowFor returns the row with the state for one workload, whose autoscaler or route may set a mode of its own.
-func (g *guardedOperator) rowFor(key status.Key) *guards.Row {
+func (g *guardedOperator) rowFor(key evidence.Key) *guards.Row {
 	row := g.Row
 	if state, weaker := weakerModes[g.writes[key].mode]; weaker && enforces(row.State) {
 		row.Fault = guards.Fault{State: state}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/glob"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // noManager stands for whoever scales to 0, which the server records under no manager.
@@ -51,7 +51,7 @@ func (v version) createdBy(manager string) bool {
 	})
 	return slices.ContainsFunc(v.fields, func(f field) bool {
 		pointer := f.path.pointer()
-		isController := glob.Match("/metadata/ownerReferences/*/controller", pointer) && f.value == digestOf(true)
+		isController := text.MatchGlob("/metadata/ownerReferences/*/controller", pointer) && f.value == digestOf(true)
 		isSelector := isWorkload && pointer == "/spec/selector" && f.value != absent
 		return (isController || isSelector) && v.owner(f) == manager
 	})

@@ -9,10 +9,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
-var webKey = status.Key{Namespace: "shop", Group: "apps", Resource: "deployments", Name: "web"}
+var webKey = evidence.Key{Namespace: "shop", Group: "apps", Resource: "deployments", Name: "web"}
 
 func allow(group, resource, verb string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: []string{verb}}

@@ -145,7 +145,7 @@ func (s *scanner) list(ctx context.Context, r kube.Ref, selector string, visit f
 		}
 		return visit(item)
 	})
-	return version, r.Right("list").Explain(err)
+	return version, r.Permission("list").Explain(err)
 }
 
 // inAllNamespaces reads all namespaces, or else the scanned one. Its error says why it could not read all.

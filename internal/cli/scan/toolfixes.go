@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
-	"replicaguard.io/replicaguard/internal/glob"
+	"replicaguard.io/replicaguard/internal/text"
 )
 
 // manualTools are the field managers of what people use. A web console passes on the browser's name.
@@ -38,7 +38,7 @@ func (w *Workload) toolFix() string {
 	case s.manager == "kubectl" && w.culprit.Applies:
 		return fmt.Sprintf("kubectl apply --server-side sets %s. Remove it from the manifest. "+
 			"That first scales the workload to 1, unless the autoscaler has scaled it since the last apply.", field)
-	case glob.MatchAny(manualTools, s.manager), s.manager == "" && s.owner == "" && w.EventResets > 0:
+	case text.MatchAnyGlob(manualTools, s.manager), s.manager == "" && s.owner == "" && w.EventResets > 0:
 		return fmt.Sprintf("A person or a script sets %s. Change the autoscaler's minimum or maximum instead.", field)
 	}
 	return ""
@@ -76,7 +76,7 @@ func (f *FieldFight) toolFix() string {
 			tool, f.Manager, f.subject().ruleTarget(), quote(f.Manager))
 	case tool != nil:
 		return fmt.Sprintf("%s sets the field. Remove it from the manifest or the chart.", tool)
-	case glob.MatchAny(manualTools, f.Operator):
+	case text.MatchAnyGlob(manualTools, f.Operator):
 		return fmt.Sprintf("A person or a script sets the field, as %s. Remove it from what they send.", f.Operator)
 	}
 	return ""

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"replicaguard.io/replicaguard/internal/asked"
-	"replicaguard.io/replicaguard/internal/glob"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/text"
 	"replicaguard.io/replicaguard/pkg/ownership"
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
@@ -168,7 +168,7 @@ func selects(element fieldpath.PathElement, item any) bool {
 func isIgnored(parent fieldPath, element fieldpath.PathElement) bool {
 	name := element.FieldName
 	return name != nil && (parent == rootPath && *name == "status" ||
-		parent.pointer() == "/metadata/annotations" && glob.MatchAny(ignoredAnnotations, *name))
+		parent.pointer() == "/metadata/annotations" && text.MatchAnyGlob(ignoredAnnotations, *name))
 }
 
 // split returns the fields that match, and the others. A list item that matches stands for all that is inside it.

@@ -36,7 +36,7 @@ func (s *scanner) watch(ctx context.Context) {
 	for _, c := range listed {
 		go func() {
 			if err := s.follow(ctx, c); err != nil {
-				s.failed(c, c.Right("watch").Explain(err))
+				s.failed(c, c.Permission("watch").Explain(err))
 			}
 			ended <- struct{}{}
 		}()
@@ -64,7 +64,7 @@ func (s *scanner) follow(ctx context.Context, c *collection) (failure error) {
 		if ctx.Err() != nil {
 			break
 		}
-		failure = kube.InServersWords(err)
+		failure = kube.WithServerMessage(err)
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) ||
 			apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 			break

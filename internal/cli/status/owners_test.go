@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/kube"
-	evidence "replicaguard.io/replicaguard/internal/status"
 )
 
 // shops serves one Deployment, "web", and its owner, the Shop "shop", in each of the namespaces n0, n1 and so on.

@@ -9,9 +9,9 @@ import (
 
 	"replicaguard.io/replicaguard/internal/cli/guards"
 	"replicaguard.io/replicaguard/internal/cli/output"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/guard"
-	evidence "replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/internal/text"
 )
 

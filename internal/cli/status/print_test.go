@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"replicaguard.io/replicaguard/internal/cli/output"
-	evidence "replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
 func TestStatusNamesEachKeptFieldAndItsManager(t *testing.T) {

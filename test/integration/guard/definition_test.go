@@ -31,7 +31,7 @@ func TestACountStaysGuardedWhenItsCRDCanNoLongerBeRead(t *testing.T) {
 	// Only a write makes the proxy read the CRD again.
 	eventually(t, func(t *assert.CollectT) {
 		s.wouldStore(t, k, 2)
-		assert.Contains(t, s.problems(t, finding.MissingRight), "customresourcedefinitions")
+		assert.Contains(t, s.problems(t, finding.MissingPermission), "customresourcedefinitions")
 	})
 
 	s.assertGuards(t, k, func() { s.reset(t, k, scaled) }, func() request { return patch(asMerge, `{"spec":{"size":{"count":2}}}`) }, 2)

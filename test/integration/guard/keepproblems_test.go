@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
 )
 
 func TestTheServersVerdictStandsUnderManagers(t *testing.T) {
@@ -65,9 +65,9 @@ func TestWhatTheSystemPutsBackIsNoEvidence(t *testing.T) {
 	s.admin.must(t, s.path(deployment), patch(asMerge, `{"metadata":{"annotations":{"deployment.kubernetes.io/revision":"1"}}}`).by("kube-controller-manager"))
 	stored := s.guarded.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))
 	assert.Equal(t, "1", stored.text("metadata", "annotations", "deployment.kubernetes.io/revision"))
-	assert.Equal(t, status.TooEarly, s.verdictOn(t, s.account).Verdict)
+	assert.Equal(t, evidence.TooEarly, s.verdictOn(t, s.account).Verdict)
 
 	s.admin.must(t, s.path(deployment), patch(asMerge, `{"metadata":{"annotations":{"tool/a":"1"}}}`))
 	s.guarded.must(t, s.path(deployment), put(asJSON, withMetadata(deployment.manifest("2"), `"annotations":{"tool/a":"1"}`)))
-	assert.Equal(t, status.SafeToRemove, s.verdictOn(t, s.account).Verdict)
+	assert.Equal(t, evidence.SafeToRemove, s.verdictOn(t, s.account).Verdict)
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
-func (s *scene) verdictOn(t require.TestingT, account *cluster.Account) status.Operator {
+func (s *scene) verdictOn(t require.TestingT, account *cluster.Account) evidence.Operator {
 	for _, operator := range s.status(t).Operators {
 		if operator.Caller == account.String() {
 			return operator
 		}
 	}
-	return status.Operator{}
+	return evidence.Operator{}
 }
 
 func TestARevokedRightDoesWhatTheProblemSays(t *testing.T) {
@@ -50,17 +50,17 @@ func TestARevokedRightDoesWhatTheProblemSays(t *testing.T) {
 	// The server checks a right when a watch starts, so the old one must end.
 	refusesWatch.Store(true)
 	(*cut.Load())()
-	s.awaitProblem(t, finding.MissingRight, "lists them every")
+	s.awaitProblem(t, finding.MissingPermission, "lists them every")
 	assert.Equal(t, scaled, s.wouldStore(t, deployment, 2))
 
 	refusesList.Store(true)
-	s.awaitProblem(t, finding.MissingRight, "cannot guard their targets")
+	s.awaitProblem(t, finding.MissingPermission, "cannot guard their targets")
 	assert.Equal(t, 2, s.wouldStore(t, deployment, 2))
 	assert.NotContains(t, s.proxy.Log(), "autoscaler gone")
 
 	refusesWatch.Store(false)
 	refusesList.Store(false)
-	s.awaitNoProblem(t, finding.MissingRight)
+	s.awaitNoProblem(t, finding.MissingPermission)
 	assert.Equal(t, scaled, s.wouldStore(t, deployment, 2))
 }
 
@@ -69,16 +69,16 @@ func TestAMissingRightBearsOnItsCallerAndEndsWhenItIsGranted(t *testing.T) {
 	s.start(t, "--mode", "enforce")
 	s.guarded.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))
 	s.guarded.must(t, s.path(deployment), patch(asMerge, `{"spec":{"paused":true}}`))
-	require.Equal(t, status.SafeToRemove, s.verdictOn(t, s.account).Verdict)
+	require.Equal(t, evidence.SafeToRemove, s.verdictOn(t, s.account).Verdict)
 
 	blind := s.newAccount(t, "blind", cluster.Rule("apps", "deployments", "update"))
 	s.through(t, blind).must(t, s.path(deployment), put(asJSON, deployment.manifest("5")))
-	s.awaitProblem(t, finding.MissingRight, "may write deployments but not read them")
-	assert.Equal(t, status.SafeToRemove, s.verdictOn(t, s.account).Verdict)
-	assert.Equal(t, status.TooEarly, s.verdictOn(t, blind).Verdict)
+	s.awaitProblem(t, finding.MissingPermission, "may write deployments but not read them")
+	assert.Equal(t, evidence.SafeToRemove, s.verdictOn(t, s.account).Verdict)
+	assert.Equal(t, evidence.TooEarly, s.verdictOn(t, blind).Verdict)
 
 	require.NoError(t, s.cluster.Grant(t.Context(), blind, s.namespace, cluster.Rule("apps", "deployments", "get")))
-	s.awaitNoProblem(t, finding.MissingRight)
+	s.awaitNoProblem(t, finding.MissingPermission)
 }
 
 func TestAProblemWithAWorkloadEndsWithItsCause(t *testing.T) {
@@ -137,17 +137,17 @@ func TestAnOperatorGuardedByKeepAloneBecomesSafeToRemove(t *testing.T) {
 	s.reset(t, deployment, 2)
 	overwrite := put(asJSON, deployment.manifest("2"))
 	s.guarded.must(t, s.path(deployment), overwrite)
-	assert.Equal(t, status.TooEarly, s.verdictOn(t, s.account).Verdict, "there was nothing to drop")
+	assert.Equal(t, evidence.TooEarly, s.verdictOn(t, s.account).Verdict, "there was nothing to drop")
 
 	s.admin.must(t, s.path(deployment), rolloutRestart)
 	s.guarded.must(t, s.path(deployment), overwrite)
-	assert.Equal(t, status.StillNeeded, s.verdictOn(t, s.account).Verdict)
+	assert.Equal(t, evidence.StillNeeded, s.verdictOn(t, s.account).Verdict)
 
 	s.guarded.must(t, s.path(deployment), put(asJSON, s.stored(t, deployment).body))
 	verdict := s.verdictOn(t, s.account)
-	assert.Equal(t, status.SafeToRemove, verdict.Verdict)
+	assert.Equal(t, evidence.SafeToRemove, verdict.Verdict)
 	assert.Contains(t, verdict.Evidence, "1 write to 1 workload left other managers' fields alone")
 
 	s.guarded.must(t, s.path(deployment), overwrite)
-	assert.Equal(t, status.StillNeeded, s.verdictOn(t, s.account).Verdict)
+	assert.Equal(t, evidence.StillNeeded, s.verdictOn(t, s.account).Verdict)
 }

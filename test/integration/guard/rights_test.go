@@ -96,7 +96,7 @@ func TestARoleIsEnoughForOneNamespace(t *testing.T) {
 	s.autoscale(t, deployment)
 	s.startWithRole(t, watchHPAs)
 	s.assertGuards(t, deployment, func() { s.reset(t, deployment, scaled) }, func() request { return put(asJSON, deployment.manifest("2")) }, 2)
-	assert.NotContains(t, s.problems(t, finding.MissingRight), "horizontalpodautoscalers")
+	assert.NotContains(t, s.problems(t, finding.MissingPermission), "horizontalpodautoscalers")
 
 	elsewhere := sceneOn(t, s.cluster)
 	elsewhere.autoscale(t, deployment)
@@ -116,7 +116,7 @@ func TestWithoutTheRightToWatchHPAs(t *testing.T) {
 	require.NoError(t, s.cluster.Grant(t.Context(), guard, s.namespace, watchHPAs))
 	s.awaitStores(t, deployment, scaled)
 	eventually(t, func(t *assert.CollectT) {
-		assert.NotContains(t, s.problems(t, finding.MissingRight), "horizontalpodautoscalers")
+		assert.NotContains(t, s.problems(t, finding.MissingPermission), "horizontalpodautoscalers")
 	})
 }
 
@@ -134,7 +134,7 @@ func TestWithoutTheRightToReadCRDs(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(s.proxy.Log(), `resources: [\"customresourcedefinitions\"], verbs: [\"get\"]`))
 
 	require.NoError(t, s.cluster.Grant(t.Context(), guard, "", cluster.Rule("apiextensions.k8s.io", "customresourcedefinitions", "get")))
-	eventually(t, func(t *assert.CollectT) { assert.NotContains(t, s.problems(t, finding.MissingRight), "CRDs") })
+	eventually(t, func(t *assert.CollectT) { assert.NotContains(t, s.problems(t, finding.MissingPermission), "CRDs") })
 }
 
 func TestWithoutTheCallersRightToGet(t *testing.T) {
@@ -144,5 +144,5 @@ func TestWithoutTheCallersRightToGet(t *testing.T) {
 	s.reset(t, deployment, scaled)
 	blind := s.through(t, s.newAccount(t, "blind", cluster.Rule("apps", "deployments", "update")))
 	assert.Equal(t, 2, deployment.countIn(blind.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))))
-	s.awaitProblem(t, finding.MissingRight, `{apiGroups: ["apps"], resources: ["deployments"], verbs: ["get"]}`)
+	s.awaitProblem(t, finding.MissingPermission, `{apiGroups: ["apps"], resources: ["deployments"], verbs: ["get"]}`)
 }

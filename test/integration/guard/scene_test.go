@@ -14,8 +14,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -169,7 +169,7 @@ func (s *scene) awaitStores(t *testing.T, k kind, want int) {
 }
 
 // status returns the proxy's /status, with verdicts that wait for no period.
-func (s *scene) status(t require.TestingT) (report status.Status) {
+func (s *scene) status(t require.TestingT) (report evidence.Status) {
 	body := client{http.DefaultClient, "http://" + s.proxy.Admin}.get(t, "/status?period=1ns").body
 	require.NoError(t, json.Unmarshal([]byte(body), &report))
 	return report

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -310,7 +310,7 @@ func TestWithTheViewOnNoVerdictIsSafe(t *testing.T) {
 	s.guarded.must(t, s.path(deployment), put(asJSON, deployment.manifest("2")))
 	s.guarded.must(t, s.path(deployment), patch(asMerge, `{"spec":{"paused":true}}`))
 	verdict := s.verdictOn(t, s.account)
-	assert.Equal(t, status.CannotTell, verdict.Verdict)
+	assert.Equal(t, evidence.CannotTell, verdict.Verdict)
 	assert.Contains(t, verdict.Evidence, "set view: live")
 }
 

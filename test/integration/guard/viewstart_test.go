@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -71,7 +71,7 @@ func TestALoopStartsTheViewAndSaysSo(t *testing.T) {
 
 	t.Log("a guard that knows no image gives the command that ends the view")
 	verdict := s.verdictOn(t, s.account)
-	assert.Equal(t, status.StillNeeded, verdict.Verdict)
+	assert.Equal(t, evidence.StillNeeded, verdict.Verdict)
 	_, command, found := strings.Cut(verdict.Evidence, "run: kubectl ")
 	require.True(t, found, verdict.Evidence)
 	require.NoError(t, cluster.Run(t.Context(), "", s.cluster.Kubectl, append(strings.Fields(command), "--kubeconfig", s.cluster.Kubeconfig)...))

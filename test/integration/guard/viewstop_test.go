@@ -17,10 +17,10 @@ import (
 	appslisters "k8s.io/client-go/listers/apps/v1"
 
 	"replicaguard.io/replicaguard/internal/asked"
+	"replicaguard.io/replicaguard/internal/evidence"
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/guard"
 	"replicaguard.io/replicaguard/internal/policy"
-	"replicaguard.io/replicaguard/internal/status"
 	"replicaguard.io/replicaguard/test/cluster"
 )
 
@@ -66,7 +66,7 @@ func (s *scene) asSidecar(t *testing.T, image string) []string {
 
 // switchMode does what the mode command does.
 func (s *scene) switchMode(t *testing.T, mode policy.Mode) {
-	change := new(guard.Record).Switch(policy.Switch{Mode: mode, Until: time.Now().Add(time.Hour)}, time.Now())
+	change := new(guard.Record).SetOverride(policy.ModeOverride{Mode: mode, Until: time.Now().Add(time.Hour)}, time.Now())
 	path := "/api/v1/namespaces/" + s.namespace + "/configmaps/operator-replicaguard-record"
 	s.admin.must(t, path, patch(asMerge, fmt.Sprintf(`{"data":{"mode":%q}}`, *change.Data["mode"])))
 }
@@ -361,7 +361,7 @@ func TestAFixedOperatorShowsAsFixed(t *testing.T) {
 		s.scale(t, deployment, s.count(t, deployment)+1)
 		s.guarded.must(collect, s.path(deployment), put(asJSON, s.guarded.get(collect, s.path(deployment)).body))
 		verdict := s.verdictOn(collect, s.account)
-		assert.Equal(collect, status.SafeToRemove, verdict.Verdict, verdict.Evidence)
+		assert.Equal(collect, evidence.SafeToRemove, verdict.Verdict, verdict.Evidence)
 	})
 }
 

@@ -37,9 +37,6 @@ type File struct {
 	Data []byte
 }
 
-// Text is text.Decode.
-func Text(data []byte) (string, error) { return text.Decode(data) }
-
 // Parse reads every document of files into one Stream, which is JSON only if they all are.
 // An error names the line that it could not read.
 func Parse(files ...File) (*Stream, error) {

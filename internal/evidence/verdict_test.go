@@ -1,4 +1,4 @@
-package status
+package evidence
 
 import (
 	"fmt"
@@ -11,6 +11,8 @@ import (
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
+	"replicaguard.io/replicaguard/internal/rule"
+	"replicaguard.io/replicaguard/pkg/ownership"
 )
 
 const (
@@ -70,7 +72,7 @@ func (w *world) decision(outcome finding.Outcome) finding.Decision {
 // put is a write that states a count.
 func (w *world) put(count int64) {
 	asked := finding.Asked{Value: count, Stated: true}
-	d := w.decision(finding.Decide(finding.Facts{Asked: asked, Live: w.live}))
+	d := w.decision((&rule.Write{Claim: &ownership.Claim{}}).Decide(asked, w.live))
 	d.Asked, d.Live = asked, w.live
 	w.Observe(d)
 	if w.audit || !d.Outcome.Holds() {

@@ -1,4 +1,4 @@
-package status
+package evidence
 
 import (
 	"cmp"
@@ -29,8 +29,8 @@ type Snapshot struct {
 // Process is the one that saved s.
 func (s Snapshot) Process() Process { return s.Status.Processes[0] }
 
-// Left returns the Status of a process that was gone by a given time. One that crashed saw more than it saved.
-func (s Snapshot) Left(goneBy time.Time) Status {
+// StatusAtExit returns the Status of a process that was gone by a given time. One that crashed saw more than it saved.
+func (s Snapshot) StatusAtExit(goneBy time.Time) Status {
 	if !s.Ended {
 		s.Status.Unseen = earlier(goneBy, s.Status.Now.Add(SaveEvery))
 	}

@@ -1,4 +1,4 @@
-package status
+package evidence
 
 import (
 	"cmp"
@@ -43,8 +43,8 @@ func Merge(replicas ...Status) Status {
 	merged.Operators = fold(merged.Operators, func(o Operator) string { return o.Caller }, mergeOperators)
 	merged.Workloads = fold(merged.Workloads, func(w Workload) Key { return w.Key }, mergeWorkloads)
 	merged.Problems = fold(merged.Problems, Problem.key, mergeProblems)
-	merged.Switches = fold(merged.Switches, func(s policy.Switch) string { return s.Caller },
-		func(first, _ policy.Switch) policy.Switch { return first })
+	merged.Switches = fold(merged.Switches, func(s policy.ModeOverride) string { return s.Caller },
+		func(first, _ policy.ModeOverride) policy.ModeOverride { return first })
 	merged.sort()
 	return merged
 }

@@ -1,4 +1,4 @@
-package status
+package evidence
 
 import (
 	"encoding/json"
@@ -40,7 +40,7 @@ func (r *recorded) start() {
 	r.SetRecord("record")
 	var earlier Snapshot
 	if json.Unmarshal(r.saved, &earlier) == nil {
-		r.Inherit(earlier.Left(r.clock))
+		r.Inherit(earlier.StatusAtExit(r.clock))
 	}
 	r.Observe(finding.Answer{Caller: caller, Routed: true, Verb: "watch", Code: 200})
 	r.save(false)
@@ -57,7 +57,7 @@ func (r *recorded) crash() {
 	r.start()
 }
 
-func (r *recorded) switchTo(switches ...policy.Switch) {
+func (r *recorded) switchTo(switches ...policy.ModeOverride) {
 	r.policy = func() *policy.Policy { return &policy.Policy{Switches: switches} }
 	r.PolicyChanged()
 }
@@ -80,11 +80,11 @@ func TestEvidenceOutlivesTheProcess(t *testing.T) {
 		"time with no guard": {func(r *recorded) { fixed(r); r.restart(2 * period) }, TooEarly, "none needed correcting in 2m;"},
 		"time in mode pass": {func(r *recorded) {
 			fixed(r)
-			r.switchTo(policy.Switch{Mode: policy.Pass})
+			r.switchTo(policy.ModeOverride{Mode: policy.Pass})
 			r.wait(2 * period)
 			r.switchTo()
 		}, TooEarly, "none needed correcting in 2m;"},
-		"time in mode audit": {func(r *recorded) { fixed(r); r.switchTo(policy.Switch{Mode: policy.Audit}); r.wait(period) }, SafeToRemove, ""},
+		"time in mode audit": {func(r *recorded) { fixed(r); r.switchTo(policy.ModeOverride{Mode: policy.Audit}); r.wait(period) }, SafeToRemove, ""},
 		"time with a broken watch": {func(r *recorded) {
 			fixed(r)
 			r.AddProblem(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
@@ -123,7 +123,7 @@ func TestNoRestartMakesAnOperatorThatInsistsLookFixed(t *testing.T) {
 			"crash":   func(*rapid.T) { r.crash() },
 			"pause or resume": func(*rapid.T) {
 				if paused = !paused; paused {
-					r.switchTo(policy.Switch{Mode: policy.Pass})
+					r.switchTo(policy.ModeOverride{Mode: policy.Pass})
 				} else {
 					r.switchTo()
 				}

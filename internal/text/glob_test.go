@@ -1,4 +1,4 @@
-package glob
+package text
 
 import (
 	"math/rand/v2"
@@ -21,6 +21,6 @@ func TestMatchAgreesWithARegularExpression(t *testing.T) {
 	for range 5000 {
 		pattern, text := word("ab**?/"), word("aab?/")
 		expression := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$")
-		assert.Equal(t, expression.MatchString(text), Match(pattern, text), "%q against %q", pattern, text)
+		assert.Equal(t, expression.MatchString(text), MatchGlob(pattern, text), "%q against %q", pattern, text)
 	}
 }

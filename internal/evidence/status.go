@@ -1,8 +1,8 @@
-// Package status holds the evidence on whether each operator still needs the guard. It does no I/O.
+// Package evidence holds the evidence on whether each operator still needs the guard. It does no I/O.
 //
 // The one model is Status. A Tracker builds it from findings, /status serves it, and a Snapshot saves it in the
 // record. Merge adds up the Status of several processes, past or present, and Judge gives the verdicts.
-package status
+package evidence
 
 import (
 	"cmp"
@@ -39,7 +39,7 @@ type Status struct {
 	// OperatorImage is known to a sidecar that may read its workload.
 	OperatorImage Image `json:"operatorImage,omitzero"`
 	// Switches are the mode overrides in force.
-	Switches []policy.Switch `json:"switches,omitempty"`
+	Switches []policy.ModeOverride `json:"switches,omitempty"`
 }
 
 // Process is one run of a proxy.

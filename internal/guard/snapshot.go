@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicaguard.io/replicaguard/internal/status"
+	"replicaguard.io/replicaguard/internal/evidence"
 )
 
 const (
@@ -20,18 +20,15 @@ const (
 	minSnapshotRow = 48
 )
 
-// Memory is status.Snapshot.
-type Memory = status.Snapshot
+func snapshotKey(s evidence.Snapshot) string { return snapshotPrefix + s.Process().ID }
 
-func snapshotKey(s status.Snapshot) string { return snapshotPrefix + s.Process().ID }
-
-// Memories returns the snapshots that this release can read.
-func (r *Record) Memories() (snapshots []status.Snapshot) {
+// Snapshots returns the snapshots that this release can read.
+func (r *Record) Snapshots() (snapshots []evidence.Snapshot) {
 	for _, key := range slices.Sorted(maps.Keys(r.Data)) {
 		if !strings.HasPrefix(key, snapshotPrefix) || r.isCorrupt(key) || !hasSnapshotFormat(r.Data[key]) {
 			continue
 		}
-		var s status.Snapshot
+		var s evidence.Snapshot
 		if json.Unmarshal([]byte(r.Data[key]), &s) == nil && len(s.Status.Processes) > 0 && key == snapshotKey(s) {
 			s.Status.Record = r.Name
 			snapshots = append(snapshots, s)
@@ -63,7 +60,7 @@ func hasSnapshotFormat(entry string) bool {
 }
 
 // Save returns the patch that stores s in place of the snapshots that it includes. It deletes corrupt entries.
-func (r *Record) Save(s status.Snapshot, included ...status.Snapshot) RecordPatch {
+func (r *Record) Save(s evidence.Snapshot, included ...evidence.Snapshot) RecordPatch {
 	patch := RecordPatch{Data: map[string]*string{snapshotKey(s): nil}}
 	for _, old := range included {
 		patch.Data[snapshotKey(old)] = nil

@@ -1,4 +1,4 @@
-package status
+package evidence
 
 import (
 	"maps"
@@ -23,7 +23,7 @@ const (
 
 // ProblemKinds has each kind that a proxy reports. It is true for those under which a reset may go unseen.
 var ProblemKinds = map[finding.ProblemKind]bool{
-	finding.MissingRight: true, finding.BrokenWatch: true,
+	finding.MissingPermission: true, finding.BrokenWatch: true,
 	finding.BadPolicy: false, finding.BadAnnotation: false, finding.SeveralAutoscalers: false,
 	finding.WriteRefused: false, finding.RuleFailed: false, finding.WriteBackFailed: false,
 	finding.Stuck: false, finding.ViewFailed: false, finding.AdmissionChanged: false,

@@ -90,7 +90,7 @@ func add(root *yaml.Node, path Path, value *yaml.Node) error {
 		replaceEmpty(trail[len(trail)-1], value)
 	case parent.Kind == value.Kind && index < 0:
 		parent.Content = append(parent.Content, value.Content...)
-	case parent.Kind == value.Kind && parent.Kind == yaml.SequenceNode:
+	case parent.Kind == yaml.SequenceNode && value.Kind == yaml.SequenceNode:
 		parent.Content = slices.Insert(parent.Content, index, value.Content...)
 	default:
 		return errShared

@@ -1,4 +1,4 @@
-package status
+package evidence
 
 import (
 	"cmp"
@@ -228,7 +228,9 @@ func (t *Tracker) PolicyChanged() {
 	if t.passing {
 		t.dropTracesBefore(t.now())
 	}
-	t.passing = slices.ContainsFunc(t.policy().Switches, func(s policy.Switch) bool { return s.Mode == policy.Pass })
+	t.passing = slices.ContainsFunc(t.policy().Switches, func(s policy.ModeOverride) bool {
+		return s.Mode == policy.Pass
+	})
 	t.updateWatched(t.operators.Values()...)
 }
 

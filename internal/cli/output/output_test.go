@@ -11,19 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
-)
 
-func TestPlain(t *testing.T) {
-	for text, want := range map[string]string{
-		"it's ünïcode":   "it's ünïcode",
-		"a\x1b[2Jb":      `a\x1b[2Jb`,
-		"two\r\nlines\t": `two\r\nlines\t`,
-		"\u009b\u202e":   `\u009b\u202e`,
-		"cut\xc2":        "cut\ufffd",
-	} {
-		assert.Equal(t, want, Plain(text))
-	}
-}
+	"replicaguard.io/replicaguard/internal/text"
+)
 
 func TestTableAlignsWithAndWithoutColour(t *testing.T) {
 	var out strings.Builder
@@ -64,7 +54,7 @@ func TestEveryFormatKeepsTextAndPrintsNoControlCharacter(t *testing.T) {
 func TestAShellReadsACommandBackAsItsWords(t *testing.T) {
 	words := []string{"plain/word=1", "", "two words", "it's", "$HOME;*", "~"}
 
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", `printf '%s\n' `+Command(words...)).Output()
+	out, err := exec.CommandContext(t.Context(), "sh", "-c", `printf '%s\n' `+text.Command(words...)).Output()
 
 	require.NoError(t, err)
 	assert.Equal(t, strings.Join(words, "\n")+"\n", string(out))
