@@ -13,7 +13,7 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// Key is that of the annotation.
+// Key is the annotation's key.
 const Key = "replicaguard.io/asked"
 
 // Path leads to the annotation in an object.

@@ -46,7 +46,8 @@ func (s *Status) Judge(period time.Duration) {
 }
 
 func (s *Status) judge(o Operator, period time.Duration) (Verdict, string) {
-	// The corrected workloads have shown no fix since. On the unproven ones the count has only ever matched.
+	// A workload is corrected if no fix was seen since its last correction. It is unproven if the operator's count
+	// has only ever matched the live one.
 	var proven, corrected, unproven []Workload
 	for _, w := range s.Workloads {
 		switch {

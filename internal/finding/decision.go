@@ -100,7 +100,7 @@ func (a Autoscaler) String() string {
 // Outcome is what became of the count in a write, and why.
 type Outcome string
 
-// The outcomes. The empty Outcome means that no autoscaler owns the count.
+// The outcomes. The empty Outcome means that no rule judged the count.
 const (
 	// Kept means that the write would have changed the count, and the live one stayed.
 	Kept Outcome = "kept"

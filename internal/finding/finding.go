@@ -50,7 +50,7 @@ type Answer struct {
 	Caller string
 	// Routed says that a route of the policy matches the caller. It is false unless the server answered 2xx.
 	Routed bool
-	// Viewed says that such a route has view: asked.
+	// Viewed says that such a route has view: asked. Unlike Decision.Viewed, it says nothing of any one workload.
 	Viewed bool
 	// Verb is a Kubernetes verb, or "other".
 	Verb string
@@ -65,7 +65,7 @@ type Answer struct {
 // ProblemKind sorts problems into a few classes, fit for a metric label.
 type ProblemKind string
 
-// The kinds of problem.
+// The kinds of problem. Their values are metric labels and appear in the manual, so they do not change.
 const (
 	MissingPermission  ProblemKind = "missing-right"
 	BrokenWatch        ProblemKind = "broken-watch"
@@ -82,7 +82,7 @@ const (
 	Stuck ProblemKind = "stuck"
 	// AdmissionChanged means that the server stored another count than the one that was kept in the write.
 	AdmissionChanged ProblemKind = "admission-changed-count"
-	// ViewFailed means that a reply could not be edited, or that the view could not be started or stopped.
+	// ViewFailed means that a response could not be edited, or that the view could not be stopped.
 	ViewFailed ProblemKind = "view-failed"
 )
 

@@ -21,7 +21,7 @@ var Modes = []Mode{Enforce, Audit, Pass}
 
 func (m Mode) weakerThan(other Mode) bool { return slices.Index(Modes, m) > slices.Index(Modes, other) }
 
-// ModeOverride is a mode override: it puts a caller in another mode for a time.
+// ModeOverride puts a caller in another mode for a time.
 type ModeOverride struct {
 	// Caller is a service account as NAMESPACE/NAME, or empty for all.
 	Caller string `json:"caller,omitempty"`

@@ -57,7 +57,7 @@ type Policy struct {
 	Switches []ModeOverride
 }
 
-// Route is one rule of a Policy. An empty list of patterns matches everything.
+// Route selects callers and namespaces, and holds their rules. An empty list of patterns matches everything.
 type Route struct {
 	// ServiceAccounts are NAMESPACE/NAME patterns.
 	ServiceAccounts []string `json:"serviceAccounts,omitempty" format:"serviceAccount"`

@@ -15,8 +15,8 @@ var errAnnotationRefused = errors.New("the API server refuses it with the annota
 
 func needsAnnotation(w *Write) []Read {
 	setsCount := w.CountPath() != nil && w.Body.Reaches(w.CountPath())
-	setsValues := w.storesDigests() && !w.Status && !w.Resource.Scale
-	needed := !w.Creates && (setsCount || setsValues || w.Body.Reaches(asked.Path) || w.Body.Reads(nil))
+	setsValues := w.storesDigests() && !w.IsStatusWrite && !w.Resource.Scale
+	needed := !w.IsCreate && (setsCount || setsValues || w.Body.Reaches(asked.Path) || w.Body.Reads(nil))
 	return readsIf(needed, w.Live(), w.Workload())
 }
 
@@ -68,12 +68,12 @@ func appliesWithoutAnnotation(w *Write, workload *rewrite.Object, edit *rewrite.
 		return false
 	}
 	fields, err := ownership.ParseFields(workload.Value("metadata", "managedFields"))
-	return w.Status || err == nil && !fields.Applier(w.Manager, &ownership.Claim{Path: asked.Path}).Holds
+	return w.IsStatusWrite || err == nil && !fields.Applier(w.Manager, &ownership.Claim{Path: asked.Path}).Holds
 }
 
 // followCount makes the count that the write states the one that the caller is shown, where the view calls for that.
 func followCount(w *Write, workload *rewrite.Object, d *draft) {
-	if !w.MayShow() || w.Status {
+	if !w.MayShow() || w.IsStatusWrite {
 		return
 	}
 	effect, count, err := d.edit.Count(w.CountPath())
@@ -114,7 +114,7 @@ func writesBack(w *Write, workload *rewrite.Object, d *draft) bool {
 // copiesSurge recognizes an operator that copies status.replicas into the spec during a rollout. Were the view to
 // follow, it would be shown a higher status.replicas again, without end.
 func copiesSurge(w *Write, workload *rewrite.Object, shown, stated int64) bool {
-	live, _ := workload.Count(w.Path)
+	live, _ := workload.Count(w.ReplicasPath)
 	pods, _ := workload.Count(asked.CounterPaths[asked.Total])
 	return stated > shown && stated == asked.Counters{asked.Total: pods}.Shown(shown, live)[asked.Total]
 }

@@ -26,7 +26,7 @@ func keepAutoscaledCount(w *Write, reads Reads, d *draft) error {
 		return errors.New("its scale was not found, though it exists")
 	}
 	c, err := examineCount(w, live, d)
-	if c == nil {
+	if err != nil || c == nil {
 		return err
 	}
 	if !c.touches {
@@ -100,7 +100,7 @@ func applierOf(w *Write, live *rewrite.Object) (ownership.Applier, error) {
 	if err != nil || w.Resource.Scale {
 		return ownership.Applier{Holds: true}, err
 	}
-	return fields.Applier(w.Manager, cmp.Or(w.Claim, &ownership.Claim{Path: w.Path})), nil
+	return fields.Applier(w.Manager, cmp.Or(w.Claim, &ownership.Claim{Path: w.ReplicasPath})), nil
 }
 
 // defaultCount is what the server stores for a count that is dropped, or -1 if that is not known.

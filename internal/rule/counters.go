@@ -12,7 +12,7 @@ func keepCounters(w *Write, reads Reads, d *draft) error {
 		d.anyVersion = true
 		return nil
 	}
-	if kept, exists := live.Count(w.Path); !exists || d.ShownBefore == kept {
+	if kept, exists := live.Count(w.ReplicasPath); !exists || d.ShownBefore == kept {
 		return nil
 	}
 	truth := asked.ReadCounters(live)

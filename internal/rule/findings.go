@@ -14,7 +14,7 @@ import (
 // that the plan shows to be absent comes as Resolved.
 func (p Plan) Findings(w *Write) (findings []finding.Finding) {
 	d := p.Decision
-	if w.Mode() != policy.Pass && !w.Status && (d.Outcome != "" || d.Corrected() || d.LeftFieldsAlone) {
+	if w.Mode() != policy.Pass && !w.IsStatusWrite && (d.Outcome != "" || d.Corrected() || d.LeftFieldsAlone) {
 		findings = append(findings, d)
 	}
 	findings = append(findings, AutoscalerFindings(w, d.Object)...)

@@ -73,7 +73,7 @@ func countLeftAlone(w *Write, fields ownership.Fields, d *draft) bool {
 		return false
 	}
 	holder, _ := countHolder(w, fields, -1)
-	effect, _, err := d.edit.Count(w.Path)
+	effect, _, err := d.edit.Count(w.ReplicasPath)
 	return holder != "" && err == nil && (effect == rewrite.Untouched || effect == rewrite.Unstated)
 }
 
@@ -91,7 +91,7 @@ func ownedByOthers(w *Write, fields ownership.Fields, patterns [][]string) (path
 	paths, opaque = fields.Foreign(w.Manager, patterns)
 	return slices.DeleteFunc(paths, func(path fieldpath.Path) bool {
 		isCount := w.Claim != nil && leadsTo(path, w.Claim.Path) ||
-			w.Path != nil && path.Equals(rewrite.FieldPath(w.Path))
+			w.ReplicasPath != nil && path.Equals(rewrite.FieldPath(w.ReplicasPath))
 		return isCount || path.Equals(rewrite.FieldPath(asked.Path))
 	}), opaque
 }

@@ -93,7 +93,7 @@ func compareProtected(w *Write, live *rewrite.Object, fields ownership.Fields, d
 	// An item in which the write states something of its own cannot be taken out of an apply.
 	h.paths = append(h.paths, slices.DeleteFunc(items, c.addsTo)...)
 	if w.storesDigests() {
-		undone := c.recordUnprotected(pointerTo(w.Path))
+		undone := c.recordUnprotected(pointerTo(w.ReplicasPath))
 		// A named manager that goes through the proxy too is meant to undo others' changes.
 		if protects(w.keeps(), w.Manager) {
 			undone = nil

@@ -13,10 +13,13 @@ import (
 )
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
+//
+// A new rule goes before annotate, which stores what the others have put in the entry. It must record each change
+// with draft.keptFor. Otherwise the change is not reported, and does not count against removing the guard.
 var rules = []*rule{
 	{
-		run: keepAutoscaledCount, needs: needsCount, required: true, summarySuffices: true,
-		applies: func(w *Write) bool { return w.Claim != nil && !w.Creates },
+		run: keepAutoscaledCount, needs: needsCount, blocksOnError: true, summarySuffices: true,
+		applies: func(w *Write) bool { return w.Claim != nil && !w.IsCreate },
 	},
 	{
 		// For a PUT or an apply, the rule above reads whether the object exists.
@@ -25,27 +28,27 @@ var rules = []*rule{
 	},
 	{
 		run: discardShownCount, needs: needsCountAndWorkload, summarySuffices: true,
-		applies: func(w *Write) bool { return w.Claim == nil && !w.Creates && !w.MayStoreShown && w.MayShow() },
+		applies: func(w *Write) bool { return w.Claim == nil && !w.IsCreate && !w.MayStoreShown && w.MayShow() },
 	},
 	{
-		run: keepCounters, needs: needsStatus, optional: true, onStatus: true,
+		run: keepCounters, needs: needsStatus, skipIfForbidden: true, onStatus: true,
 		applies: func(w *Write) bool {
 			// A custom resource may have no status subresource.
-			writesStatus := w.Status || !ownership.BuiltIn(w.Resource.GroupResource())
-			return w.MayShow() && !w.Creates && !w.Resource.Scale && writesStatus
+			writesStatus := w.IsStatusWrite || !ownership.BuiltIn(w.Resource.GroupResource())
+			return w.MayShow() && !w.IsCreate && !w.Resource.Scale && writesStatus
 		},
 	},
 	{
 		run: keepManagedCount, needs: needsCountAndWorkload,
 		applies: func(w *Write) bool {
 			rules := w.countKeeps()
-			return w.Claim == nil && !w.Creates && len(rules) > 0 && (!w.Resource.Scale || namesManagers(rules))
+			return w.Claim == nil && !w.IsCreate && len(rules) > 0 && (!w.Resource.Scale || namesManagers(rules))
 		},
 	},
 	{
 		run: keepFields, needs: needsLive,
 		applies: func(w *Write) bool {
-			return !w.Resource.Scale && len(w.keeps()) > 0 && (!w.Creates || w.storesDigests())
+			return !w.Resource.Scale && len(w.keeps()) > 0 && (!w.IsCreate || w.storesDigests())
 		},
 	},
 	{
@@ -56,9 +59,9 @@ var rules = []*rule{
 		},
 	},
 	{
-		run: annotate, needs: needsAnnotation, optional: true, onStatus: true, summarySuffices: true,
+		run: annotate, needs: needsAnnotation, skipIfForbidden: true, onStatus: true, summarySuffices: true,
 		applies: func(w *Write) bool {
-			mayDrop := w.SharesAnnotation && !w.Creates && !w.Resource.Scale
+			mayDrop := w.SharesAnnotation && !w.IsCreate && !w.Resource.Scale
 			return w.MayShow() || w.Enforced() && (w.storesDigests() || mayDrop)
 		},
 	},
@@ -72,27 +75,27 @@ var rules = []*rule{
 }
 
 type rule struct {
-	// applies decides by the route, the URL and the autoscaler. The body has not been read.
+	// applies decides by the route, the URL and the autoscaler. It must not use Body, which may not have been read.
 	applies func(w *Write) bool
 	// needs names what must be read.
 	needs func(w *Write) []Read
 	// run makes the rule's changes. After an error, all that it did to the draft is thrown away.
 	run func(w *Write, reads Reads, d *draft) error
 
-	// required says that a write must not go on if the rule fails.
-	required bool
-	// optional says that the rule is skipped if the caller may not read what it needs, unless a setting asks for it.
-	optional bool
+	// blocksOnError says that a write must not go on if the rule fails.
+	blocksOnError bool
+	// skipIfForbidden skips the rule if the caller may not read what it needs, unless a setting asks for the rule.
+	skipIfForbidden bool
 	// onStatus says that the rule also applies to writes to the status subresource.
 	onStatus bool
 	// summarySuffices says that for a PUT it needs only the live object's UID, resourceVersion, generateName,
-	// annotation, count and status.replicas.
+	// annotation, count and status.replicas. Those are the summaryPaths of package view.
 	summarySuffices bool
 }
 
 func needsNothing(*Write) []Read { return nil }
 
-func needsLive(w *Write) []Read { return readsIf(!w.Creates, w.Live()) }
+func needsLive(w *Write) []Read { return readsIf(!w.IsCreate, w.Live()) }
 
 func needsStatus(w *Write) []Read { return readsIf(w.Body.Reaches([]string{"status"}), w.Live()) }
 
@@ -165,7 +168,7 @@ func rulesFor(w *Write) (found []*rule) {
 		return nil
 	}
 	for _, r := range rules {
-		if (!w.Status || r.onStatus) && r.applies(w) {
+		if (!w.IsStatusWrite || r.onStatus) && r.applies(w) {
 			found = append(found, r)
 		}
 	}
@@ -200,11 +203,11 @@ func SummarySuffices(w *Write) bool {
 	return w.is(rewrite.Put) && !w.Resource.Scale && !slices.ContainsFunc(rulesFor(w), needsMore)
 }
 
-// Make runs the rules. One that fails adds a finding, and leaves the results of the others as they are.
-func Make(w *Write, reads Reads) Plan {
+// NewPlan runs the rules. One that fails adds a finding, and leaves the results of the others as they are.
+func NewPlan(w *Write, reads Reads) Plan {
 	p := Plan{Decision: w.newDecision(), examined: len(reads) > 0}
 	if w.Body == nil {
-		return p.withError(w, w.Unread, false)
+		return p.withError(w, w.BodyErr, false)
 	}
 	live := reads[w.Live()].Object
 	if live != nil {
@@ -227,10 +230,11 @@ func Make(w *Write, reads Reads) Plan {
 	for _, r := range rulesFor(w) {
 		d := draft{Plan: p, edit: edit.Fork()}
 		if err := d.runRule(r, w, reads); err != nil {
-			p = p.withError(w, err, r.required)
+			p = p.withError(w, err, r.blocksOnError)
 			continue
 		}
-		p, edit = d.withError(w, d.warning, false), d.edit
+		p, edit = d.Plan, d.edit
+		p = p.withError(w, d.warning, false)
 	}
 	if !w.Enforced() {
 		p.Result = rewrite.Result{}
@@ -247,7 +251,7 @@ func (d *draft) runRule(r *rule, w *Write, reads Reads) (err error) {
 	for _, read := range needs {
 		switch {
 		case !reads[read].Forbidden:
-		case r.optional && w.Route.View != policy.ViewAsked && !w.storesDigests():
+		case r.skipIfForbidden && w.Route.View != policy.ViewAsked && !w.storesDigests():
 			return nil
 		case read.Scale == w.Resource.Scale:
 			return ErrMayNotRead
@@ -268,8 +272,8 @@ func (d *draft) runRule(r *rule, w *Write, reads Reads) (err error) {
 
 // withError adds an error, if there is one. A missing permission never blocks a write:
 // a stopgap must not take the operator down.
-func (p Plan) withError(w *Write, err error, required bool) Plan {
-	blocks := required && !errors.Is(err, ErrMayNotRead) || errors.Is(err, rewrite.ErrTooComplex)
+func (p Plan) withError(w *Write, err error, blocking bool) Plan {
+	blocks := blocking && !errors.Is(err, ErrMayNotRead) || errors.Is(err, rewrite.ErrTooComplex)
 	switch {
 	case err == nil:
 	case blocks && w.Enforced():

@@ -56,10 +56,10 @@ var anHPA = &ownership.Autoscaler{Kind: "HorizontalPodAutoscaler", Name: "web"}
 func (s scene) plan(t require.TestingT) (*Write, Plan) {
 	parsed, err := policy.Parse([]byte("{apiVersion: replicaguard.io/v1alpha1, kind: Policy, routes: [{" + s.route + "}]}"))
 	require.NoError(t, err)
-	w := &Write{Caller: "ops/operator", Manager: "operator", DryRun: s.dryRun, Resource: cmp.Or(s.resource, deployments), Namespace: "shop", Name: cmp.Or(s.name, "web"), Creates: s.creates, Status: s.status}
+	w := &Write{Caller: "ops/operator", Manager: "operator", DryRun: s.dryRun, Resource: cmp.Or(s.resource, deployments), Namespace: "shop", Name: cmp.Or(s.name, "web"), IsCreate: s.creates, IsStatusWrite: s.status}
 	w.Route, _ = parsed.Match(w.Caller, w.Namespace)
 	if w.NeedsPath() && w.Resource.Resource != "secrets" {
-		w.Path = []string{"spec", "replicas"}
+		w.ReplicasPath = []string{"spec", "replicas"}
 	}
 	if s.autoscaler != nil {
 		w.Claim = &ownership.Claim{Autoscaler: *s.autoscaler, BuiltIn: w.Resource.Group == "apps", Path: []string{"spec", "replicas"}}
@@ -73,7 +73,7 @@ func (s scene) plan(t require.TestingT) (*Write, Plan) {
 	body := []byte(s.body)
 	defer func() { require.Equal(t, s.body, string(body), "the caller's bytes must stay as they are") }()
 	if Applies(w) {
-		w.Body, w.Unread = rewrite.Parse(method, s.contentType, w.Resource, body)
+		w.Body, w.BodyErr = rewrite.Parse(method, s.contentType, w.Resource, body)
 	}
 	reads := Reads{}
 	for _, need := range Needs(w) {
@@ -85,7 +85,7 @@ func (s scene) plan(t require.TestingT) (*Write, Plan) {
 		}
 		reads[need] = found
 	}
-	return w, Make(w, reads)
+	return w, NewPlan(w, reads)
 }
 
 func live(object string) map[string]string { return map[string]string{"web": object} }

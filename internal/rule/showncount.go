@@ -10,9 +10,13 @@ func discardShownCount(w *Write, reads Reads, d *draft) error {
 		return nil
 	}
 	c, err := examineCount(w, reads[w.Live()].Object, d)
-	// Nothing else would bring a workload back from 0.
-	if c == nil || !c.asked.Stated || c.asked.Value != d.ShownBefore || c.live == d.ShownBefore || c.live == 0 {
+	if err != nil || c == nil {
 		return err
+	}
+	statesShown := c.asked.Stated && c.asked.Value == d.ShownBefore
+	// A live 0 is not kept, since nothing else would bring the workload back.
+	if !statesShown || c.live == d.ShownBefore || c.live == 0 {
+		return nil
 	}
 	d.Decision.Outcome, d.Decision.Asked, d.Decision.Live = finding.Kept, c.asked, c.live
 	c.hold(w, d)

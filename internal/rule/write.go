@@ -30,11 +30,11 @@ type Write struct {
 	Namespace string
 	// Name is empty in a create until its body is known.
 	Name    string
-	Creates bool
-	// Status says that it goes to the status subresource.
-	Status bool
-	// Path leads to the workload's count, where NeedsPath says so and the resource has one.
-	Path []string
+	IsCreate bool
+	// IsStatusWrite says that it goes to the status subresource.
+	IsStatusWrite bool
+	// ReplicasPath leads to the workload's count, where NeedsPath says so and the resource has one.
+	ReplicasPath []string
 	// Claim is nil if no autoscaler owns the count.
 	Claim *ownership.Claim
 
@@ -46,7 +46,8 @@ type Write struct {
 	Image string
 	// Shown says that the guard has seen that the caller is shown its own count of the object.
 	Shown bool
-	// MayStoreShown says that the object has no autoscaler, and that no stop of the view is waiting or has failed.
+	// MayStoreShown says that the write may store the count that the caller was shown, since the autoscaler has gone
+	// for good: no stop of the view is waiting or has failed.
 	MayStoreShown bool
 	// SharesAnnotation says that some route of the policy has a keep rule with managers for the object.
 	SharesAnnotation bool
@@ -54,9 +55,9 @@ type Write struct {
 	// and StartRefused that it has refused to create the object at the count that it had.
 	AnnotationRefused, StartRefused bool
 
-	// Body is nil if it was not read, and then Unread may say why.
+	// Body is nil if it was not read, and then BodyErr may say why.
 	Body   *rewrite.Write
-	Unread error
+	BodyErr error
 }
 
 // Mode is the route's, unless the autoscaler has a valid annotation.
@@ -75,15 +76,15 @@ func (w *Write) annotatedMode() (policy.Mode, error) {
 // Enforced reports whether the write may be changed, or refused.
 func (w *Write) Enforced() bool { return w.Mode() == policy.Enforce }
 
-// CountPath leads to the count in the body. It is nil if there is neither a claim nor a Path.
+// CountPath leads to the count in the body. It is nil if there is neither a claim nor a ReplicasPath.
 func (w *Write) CountPath() []string {
 	switch {
-	case w.Claim == nil && w.Path == nil:
+	case w.Claim == nil && w.ReplicasPath == nil:
 		return nil
 	case w.Resource.Scale:
 		return []string{"spec", "replicas"}
 	case w.Claim == nil:
-		return w.Path
+		return w.ReplicasPath
 	}
 	return w.Claim.Path
 }
@@ -116,10 +117,10 @@ func (w *Write) keeps() []policy.Keep { return w.Route.Keeps(w.Resource.GroupRes
 
 // countKeeps returns the keep rules that cover the count.
 func (w *Write) countKeeps() []policy.Keep {
-	if w.Path == nil {
+	if w.ReplicasPath == nil {
 		return nil
 	}
-	return slices.DeleteFunc(w.keeps(), func(rule policy.Keep) bool { return !covers(rule.Paths, w.Path) })
+	return slices.DeleteFunc(w.keeps(), func(rule policy.Keep) bool { return !covers(rule.Paths, w.ReplicasPath) })
 }
 
 func namesManagers(rules []policy.Keep) bool {
@@ -136,7 +137,7 @@ func (w *Write) Subject() asked.Subject {
 // MayShow reports whether the caller may be shown its own count of the object, now or after this write.
 // The view reads the object only then, so that other callers pay no extra call.
 func (w *Write) MayShow() bool {
-	if w.Path == nil || !w.Enforced() || !w.views() {
+	if w.ReplicasPath == nil || !w.Enforced() || !w.views() {
 		return false
 	}
 	return w.Claim != nil || w.Shown || w.Route.View == policy.ViewAsked
@@ -213,7 +214,7 @@ func (w *Write) newDecision() finding.Decision {
 	}
 	if w.Claim != nil {
 		d.Autoscaler = Describe(w.Claim.Autoscaler)
-		if !w.Creates {
+		if !w.IsCreate {
 			d.Outcome = finding.Unguarded
 		}
 		for _, rival := range w.Claim.Rivals {

@@ -11,8 +11,8 @@ import (
 	"replicaguard.io/replicaguard/internal/text"
 )
 
-// deployment is how this guard was set up, as far as that affects the command that changes a setting.
-type deployment struct {
+// setup is how this guard was set up, as far as that affects the command that changes a setting.
+type setup struct {
 	options Options
 	// workload is zero without a record.
 	workload  guard.Workload
@@ -20,7 +20,7 @@ type deployment struct {
 }
 
 // command returns the command that gives a route a setting, which is in YAML's flow style.
-func (d deployment) command(setting string) string {
+func (d setup) command(setting string) string {
 	view, isView := strings.CutPrefix(setting, "view: ")
 	// A view other than the default comes from the flag. Else a policy that has routes may be what states it.
 	byFlag := isView && (d.options.PolicyFile == "" || d.options.View != string(policy.ViewAuto))
@@ -43,14 +43,14 @@ func (d deployment) command(setting string) string {
 }
 
 // callers keeps a new route from guarding more than --service-account does.
-func (d deployment) callers() string {
+func (d setup) callers() string {
 	if len(d.options.ServiceAccounts) == 0 {
 		return ""
 	}
 	return `serviceAccounts: ["` + strings.Join(d.options.ServiceAccounts, `", "`) + `"], `
 }
 
-func (d deployment) withFlag(flag ...string) string {
+func (d setup) withFlag(flag ...string) string {
 	words := slices.Concat([]string{"replicaguard"}, os.Args[1:])
 	if d.isSidecar {
 		words = []string{"replicaguard", "install", d.workload.Argument(), "-n", d.workload.Namespace}

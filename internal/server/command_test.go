@@ -18,14 +18,14 @@ func TestTheCommandThatChangesASetting(t *testing.T) {
 	gateway := guard.Workload{Namespace: "guard", Kind: "Deployment", Name: "replicaguard"}
 	live, withPolicy := Options{View: "live", PolicyFile: "p"}, Options{View: "auto", PolicyFile: "my policy.yaml"}
 	for _, c := range []struct {
-		deployment
+		setup
 		setting, want string
 	}{
-		{deployment{live, operator, true}, "view: auto", "replicaguard install statefulset/op -n shop --view auto"},
-		{deployment{withPolicy, operator, true}, "view: auto", "kubectl edit configmap op.statefulset-replicaguard -n shop"},
-		{deployment{live, operator, true}, writeBack, "kubectl edit configmap op.statefulset-replicaguard -n shop"},
-		{deployment{live, gateway, false}, "view: auto", "kubectl edit configmap replicaguard -n guard"},
-		{deployment{options: withPolicy}, writeBack, "${EDITOR:-vi} 'my policy.yaml'"},
+		{setup{live, operator, true}, "view: auto", "replicaguard install statefulset/op -n shop --view auto"},
+		{setup{withPolicy, operator, true}, "view: auto", "kubectl edit configmap op.statefulset-replicaguard -n shop"},
+		{setup{live, operator, true}, writeBack, "kubectl edit configmap op.statefulset-replicaguard -n shop"},
+		{setup{live, gateway, false}, "view: auto", "kubectl edit configmap replicaguard -n guard"},
+		{setup{options: withPolicy}, writeBack, "${EDITOR:-vi} 'my policy.yaml'"},
 	} {
 		assert.Equal(t, c.want, c.command(c.setting))
 	}
@@ -33,7 +33,7 @@ func TestTheCommandThatChangesASetting(t *testing.T) {
 
 func TestTheCommandWritesAValidPolicyForTheSameCallers(t *testing.T) {
 	accounts := []string{"shop/op", "*/legacy"}
-	command := deployment{options: Options{ServiceAccounts: accounts}}.command(writeBack)
+	command := setup{options: Options{ServiceAccounts: accounts}}.command(writeBack)
 
 	written := regexp.MustCompile(`^echo '(.*)' > (\S+) && replicaguard .* --policy (\S+)$`).FindStringSubmatch(command)
 	require.NotNil(t, written, command)

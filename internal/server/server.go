@@ -35,6 +35,7 @@ const (
 	// idleTimeout is longer than client-go's 90 s, so that the client closes first and no request races with a close.
 	idleTimeout = 2 * time.Minute
 	// A body that nobody reads yet can fill its stream's window. That must leave room on the connection for a Lease.
+	// The budget in pkg/proxy/memory.go assumes these sizes. net/http ignores a connection window of 4 MiB or more.
 	streamWindow     = 128 << 10
 	connectionWindow = 4<<20 - 1
 	maxStreams       = 1000
@@ -137,7 +138,7 @@ func (s *server) build(config *rest.Config, address, adminAddress string) error 
 		Policy: s.policy.Load, DroppedLines: s.log.dropped.Load,
 		CertificateExpiry: func() time.Time { return s.credentials.serving.Load().certificate.Leaf.NotAfter },
 		Command: func(setting string) string {
-			return deployment{s.options, workload, s.tracker.OperatorImage() != ""}.command(setting)
+			return setup{s.options, workload, s.tracker.OperatorImage() != ""}.command(setting)
 		},
 	})
 	proxyOptions := proxy.Options{

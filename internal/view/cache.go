@@ -1,10 +1,6 @@
 package view
 
 import (
-	"bytes"
-	"encoding/json"
-	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -12,11 +8,9 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"replicaguard.io/replicaguard/internal/asked"
 	"replicaguard.io/replicaguard/internal/finding"
-	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
 	"replicaguard.io/replicaguard/pkg/ownership"
@@ -66,126 +60,6 @@ func (k key) target() ownership.Target {
 
 // covers reports whether k, which is a key of View.scopes, includes the namespace.
 func (k key) covers(namespace string) bool { return k.namespace == "" || k.namespace == namespace }
-
-// summary holds the JSON at summaryPaths for a built-in workload. An object never changes within one
-// resourceVersion, so a PUT that states the same version needs no read, where rule.SummarySuffices.
-type summary [6]json.RawMessage
-
-var summaryPaths = [][]string{
-	specReplicas, {"metadata", "uid"}, {"metadata", "resourceVersion"},
-	// The paths after the annotation matter only where there is one.
-	asked.Path, {"metadata", "generateName"}, {"status", "replicas"},
-}
-
-// cacheSummary takes the annotation from its caller, since reading that from protobuf is slow.
-func (v *View) cacheSummary(k key, workload *rewrite.Object, annotation json.RawMessage) {
-	if len(annotation) > maxCachedAnnotation || !ownership.BuiltIn(k.viewer.Value().resource.GroupResource()) {
-		return
-	}
-	var values summary
-	for i, path := range summaryPaths {
-		value := annotation
-		if !slices.Equal(path, asked.Path) {
-			value = workload.Value(path...)
-		} else if annotation == nil {
-			break
-		}
-		// The value is a part of the object's bytes, and would keep all of them alive.
-		values[i] = bytes.Clone(value)
-	}
-	if count := values[0]; count == nil {
-		return
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.lastRead.Add(k, values)
-}
-
-// summaryOf returns nil if the caller has not been seen to read the workload.
-func (v *View) summaryOf(k key) *rewrite.Object {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if values, ok := v.lastRead.Peek(k); ok {
-		return rewrite.PartialObject(summaryPaths, values[:])
-	}
-	return nil
-}
-
-// caller is what is known of one from its accepted requests.
-type caller struct {
-	authorization string
-	// restarted is when one of its informers last started.
-	restarted time.Time
-}
-
-func (v *View) cacheCaller(x *Exchange) {
-	if !x.Info.IsResourceRequest {
-		return
-	}
-	restarts := x.startsInformer()
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	c, _ := v.callers.Peek(x.Caller)
-	c.authorization = x.Request.Header.Get("Authorization")
-	if restarts {
-		c.restarted = time.Now()
-	}
-	v.callers.Add(x.Caller, c)
-	// A list succeeds even in a namespace that cannot exist.
-	if x.edited && len(x.Info.Namespace) <= validation.DNS1123LabelMaxLength {
-		scope := x.key(x.Info.Namespace, "")
-		if !v.scopes.Contains(scope) {
-			v.catchUpLocked(scope)
-		}
-		v.scopes.Add(scope, kube.IdentityOf(x.Request.Header))
-	}
-}
-
-// startsInformer leaves out a list or watch of one name, with which clients wait for a condition.
-func (x *Exchange) startsInformer() bool {
-	if x.Info.Name != "" || x.Info.Verb != "list" && x.Info.Verb != "watch" {
-		return false
-	}
-	query := x.Request.URL.Query()
-	return query.Get("resourceVersion") == "0" && x.Info.Verb == "list" || query.Get("sendInitialEvents") == "true"
-}
-
-// clientFor returns a client with the token of the caller's latest accepted request, or nil if there was none.
-func (v *View) clientFor(k key) *kube.Client {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	identity := maps.Clone(v.identityLocked(k))
-	if identity == nil {
-		return nil
-	}
-	// Callers that are no service account share one name, so another of them may have made the latest request.
-	name := k.viewer.Value().caller
-	if c, ok := v.callers.Peek(name); ok && name != "" {
-		identity.Set("Authorization", c.authorization)
-	}
-	return v.options.Client.As(identity)
-}
-
-// identityLocked returns nil if the caller has made no request that covers the workload.
-func (v *View) identityLocked(k key) http.Header {
-	identity, ok := v.scopes.Peek(key{viewer: k.viewer, namespace: k.namespace})
-	if !ok {
-		identity, _ = v.scopes.Peek(key{viewer: k.viewer})
-	}
-	return identity
-}
-
-// forgetIdentity is for a token that has expired. Nothing is tried for the caller until it comes back with a new one.
-func (v *View) forgetIdentity(k key) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.scopes.Remove(key{viewer: k.viewer, namespace: k.namespace})
-	v.scopes.Remove(key{viewer: k.viewer})
-}
-
-func (v *View) clientOf(x *Exchange) *kube.Client {
-	return v.options.Client.As(kube.IdentityOf(x.Request.Header))
-}
 
 // shownState is what decides whether the view of a workload is to stop, as it was last seen.
 type shownState struct {
@@ -262,7 +136,7 @@ func (v *View) showsAnyTo(scope key) bool {
 	})
 }
 
-// Shown lists the workloads of which a caller has been seen to be shown its own count.
+// Shown lists the active views that this process knows of.
 func (v *View) Shown() (shown []finding.Shown) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

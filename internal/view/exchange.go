@@ -32,7 +32,7 @@ type Exchange struct {
 	Caller string
 	Policy *policy.Policy
 	Memory Memory
-	// EndWatch is set for a watch. It ends that in the way that makes its client resume it.
+	// EndWatch is set for a watch. It closes the stream cleanly, so the client resumes without a relist.
 	EndWatch func()
 
 	// Prepare sets these for a write. Shown and MayStoreShown are as in rule.Write.
@@ -40,7 +40,8 @@ type Exchange struct {
 	// LastRead is a summary of the last version of the object that the caller read, or nil.
 	LastRead *rewrite.Object
 
-	// The proxy sets these before Finish. Accepted is nil unless rules applied and the server accepted the write.
+	// The proxy sets these before Finish. Accepted is nil unless the server accepted a write that a rule or
+	// an autoscaler applies to.
 	Response *http.Response
 	Accepted *Accepted
 
@@ -77,7 +78,8 @@ func (x *Exchange) IsWholeObject() bool {
 	return x.Info.IsResourceRequest && (subresource == "" || subresource == "scale" || subresource == "status")
 }
 
-// isEditedUnder ignores a route's view and mode, which only decide what the annotation holds.
+// isEditedUnder reports whether the response goes through the editor. It ignores a route's view and mode, which only
+// decide what the annotation holds. Deployments always do, since an annotation may outlive the route that wrote it.
 func (x *Exchange) isEditedUnder(p *policy.Policy) bool {
 	if !x.IsWholeObject() || x.Request.Method == http.MethodHead || x.wantsTable {
 		return false

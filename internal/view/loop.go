@@ -102,7 +102,7 @@ func (l *loop) observe(o observation) (starts bool, f finding.Finding) {
 	corrected := o.keptCount() || o.keptField()
 	isOtherPatch := d.Outcome == finding.LeftAlone || d.Outcome == "" && !w.StatesAll()
 	switch {
-	case w.Status || d.Outcome == finding.Unguarded && w.Enforced():
+	case w.IsStatusWrite || d.Outcome == finding.Unguarded && w.Enforced():
 		return false, nil
 	// A caller may patch other fields within its loop. That shows it to be fixed only once the loop has ceased.
 	case !corrected && isOtherPatch && o.at.Sub(l.retries.at) < maxReconcileGap:

@@ -20,7 +20,7 @@ import (
 func autoscaledWrite() *rule.Write {
 	route, _ := new(policy.Policy).Match("ops/operator", "shop")
 	return &rule.Write{
-		Caller: "ops/operator", Route: route, Namespace: "shop", Name: "web", Path: specReplicas, Claim: &ownership.Claim{},
+		Caller: "ops/operator", Route: route, Namespace: "shop", Name: "web", ReplicasPath: specReplicas, Claim: &ownership.Claim{},
 		Resource: rewrite.Resource{GroupVersionResource: appsv1.SchemeGroupVersion.WithResource("deployments")},
 	}
 }

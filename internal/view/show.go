@@ -65,7 +65,7 @@ func (v *View) showStream(x *Exchange, contentType string, framing framing) {
 
 // edit returns an object as the caller is to see it, or nil if that is as it is. The object may be nil.
 func (v *View) edit(x *Exchange, object *rewrite.Object, deleted bool) (edited []byte) {
-	members, err := v.changesTo(x, object, !deleted && !x.isDryRun())
+	members, err := v.inspect(x, object, !deleted && !x.isDryRun())
 	if err == nil && len(members) > 0 {
 		edited, err = object.With(members)
 	}
@@ -75,8 +75,9 @@ func (v *View) edit(x *Exchange, object *rewrite.Object, deleted bool) (edited [
 	return edited
 }
 
-// changesTo also updates the caches, if the object is the one that the server stores.
-func (v *View) changesTo(x *Exchange, object *rewrite.Object, isStored bool) (_ []rewrite.Member, err error) {
+// inspect returns the fields to change in an object of a response. If that is the stored object, it also caches it
+// and queues a check of whether its view is to stop. For a Scale, it may have to get the workload.
+func (v *View) inspect(x *Exchange, object *rewrite.Object, isStored bool) (_ []rewrite.Member, err error) {
 	k := x.key(object.Text("metadata", "namespace"), object.Text("metadata", "name"))
 	// Neither a bookmark nor a Status has a name.
 	if k.name == "" {
@@ -121,9 +122,9 @@ func (v *View) changesTo(x *Exchange, object *rewrite.Object, isStored bool) (_ 
 func (v *View) parentOfScale(x *Exchange, k key) (*rewrite.Object, error) {
 	ctx, w := x.Request.Context(), k.write()
 	w.Route, _ = x.Policy.Match(w.Caller, w.Namespace)
-	// Locate would hold the read up while the guard starts.
+	// Resolve would hold the read up while the guard starts.
 	mayShow := w.Route.Mode != "" && w.Route.Views(w.Resource.GroupResource())
-	if v.options.Ready() == nil && v.options.Locate(ctx, w) == nil {
+	if v.options.Ready() == nil && v.options.Resolve(ctx, w) == nil {
 		mayShow = w.MayShow()
 	}
 	if !mayShow && !v.mayBeShown(k) {

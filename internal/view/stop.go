@@ -24,7 +24,7 @@ const (
 	retryAfter, retryRefusedAfter = 2 * time.Second, time.Minute
 )
 
-// stopReason returns "" if the view is to go on. w is as Locate leaves it.
+// stopReason returns "" if the view is to go on. w is as Resolve leaves it.
 func stopReason(w *rule.Write, state shownState) finding.ViewReason {
 	switch {
 	case !w.Enforced():
@@ -92,8 +92,8 @@ func (v *View) processNext(ctx context.Context) bool {
 // It reads the workload unless the cache shows that no stop is due.
 func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error {
 	w := k.write()
-	locateErr := v.options.Locate(ctx, w)
-	if state := v.stateOf(k); state.count != 0 && !state.stale && v.dueNow(k, w, locateErr, state) == "" {
+	resolveErr := v.options.Resolve(ctx, w)
+	if state := v.stateOf(k); state.count != 0 && !state.stale && v.dueNow(k, w, resolveErr, state) == "" {
 		return nil
 	}
 	path, err := v.options.Tracker.CountPath(ctx, w.Resource.GroupVersionResource)
@@ -110,7 +110,7 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 			v.forgetShown(k)
 			return entry, ""
 		}
-		reason = v.dueNow(k, w, locateErr, v.cacheShown(k, entry, live, workload))
+		reason = v.dueNow(k, w, resolveErr, v.cacheShown(k, entry, live, workload))
 		if reason == "" {
 			return entry, ""
 		}
@@ -134,11 +134,11 @@ func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error 
 }
 
 // dueNow returns "" unless a stop is due and need not wait. It queues the workload for the end of any wait.
-func (v *View) dueNow(k key, w *rule.Write, locateErr error, state shownState) finding.ViewReason {
+func (v *View) dueNow(k key, w *rule.Write, resolveErr error, state shownState) finding.ViewReason {
 	reason := stopReason(w, state)
 	// While the autoscalers are not known, only the route can decide, and only once that is known.
 	routeDecides := w.Route.Mode != "" && (reason == finding.NotEnforced || reason == finding.ViewLive)
-	if locateErr != nil && !routeDecides {
+	if resolveErr != nil && !routeDecides {
 		v.queue().AddAfter(k, retryAfter)
 		return ""
 	}

@@ -44,10 +44,10 @@ type Options struct {
 	Tracker  *ownership.Tracker
 	Policy   func() *policy.Policy
 	Reporter finding.Reporter
-	// Ready returns nil once Locate no longer waits.
+	// Ready returns nil once Resolve no longer waits.
 	Ready func() error
-	// Locate fills in the route, the autoscaler and the image that apply to a write now.
-	Locate func(context.Context, *rule.Write) error
+	// Resolve fills in the route, the autoscaler and the image that apply to a write now.
+	Resolve func(context.Context, *rule.Write) error
 }
 
 // View edits responses, and starts and stops the view of each workload.

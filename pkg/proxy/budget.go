@@ -9,7 +9,7 @@ import (
 )
 
 // budget bounds the memory that all requests hold together: their bodies, the objects that are read for them,
-// and the buffers of their responses. It and its accounts are safe for concurrent use.
+// and the buffers of their responses. It and its allocations are safe for concurrent use.
 //
 // When it runs short, it aborts the requests that have waited longest for their own caller. So callers
 // that stall cannot keep memory from those that do not, whatever tokens they show.
@@ -19,7 +19,7 @@ type budget struct {
 	mu      sync.Mutex
 	used    int64
 	byQuota map[string]int64
-	stalled list.List // of *account, by stalledSince
+	stalled list.List // of *allocation, by stalledSince
 	// freed is closed when memory is released. It is nil while nobody waits for that.
 	freed chan struct{}
 }
@@ -32,8 +32,8 @@ type quota struct {
 	limit int64
 }
 
-// account is the memory of one request.
-type account struct {
+// allocation is the memory of one request.
+type allocation struct {
 	*budget
 	grants []*grant
 	// element, stalledSince and abort are set while the request waits for its caller.
@@ -48,18 +48,18 @@ type grant struct {
 	quotas []quota
 }
 
-// newAccount returns an empty account, which must be closed.
-func (b *budget) newAccount() *account { return &account{budget: b} }
+// newAllocation returns an empty allocation, which must be closed.
+func (b *budget) newAllocation() *allocation { return &allocation{budget: b} }
 
 // tryReserve returns the function that releases the memory early, or nil if there is no room.
-func (a *account) tryReserve(size int64, quotas ...quota) (release func()) {
+func (a *allocation) tryReserve(size int64, quotas ...quota) (release func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.reserveLocked(size, quotas)
 }
 
 // reserve is tryReserve, but waits for room until ctx ends.
-func (a *account) reserve(ctx context.Context, size int64, quotas ...quota) (release func()) {
+func (a *allocation) reserve(ctx context.Context, size int64, quotas ...quota) (release func()) {
 	for {
 		a.mu.Lock()
 		release = a.reserveLocked(size, quotas)
@@ -81,7 +81,7 @@ func (a *account) reserve(ctx context.Context, size int64, quotas ...quota) (rel
 }
 
 // charge is for memory that is in use already, so it is never refused.
-func (a *account) charge(size int64, quotas ...quota) (release func()) {
+func (a *allocation) charge(size int64, quotas ...quota) (release func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed {
@@ -93,7 +93,7 @@ func (a *account) charge(size int64, quotas ...quota) (release func()) {
 
 // stall says that the request waits for its caller. Until resume or close, abort may be called to end it,
 // and must neither block nor use the budget. The wait counts from the end of the grace period.
-func (a *account) stall(grace time.Duration, abort func()) {
+func (a *allocation) stall(grace time.Duration, abort func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.abort = abort
@@ -102,7 +102,7 @@ func (a *account) stall(grace time.Duration, abort func()) {
 	}
 	a.stalledSince = time.Now().Add(grace)
 	for earlier := a.stalled.Back(); earlier != nil; earlier = earlier.Prev() {
-		if !earlier.Value.(*account).stalledSince.After(a.stalledSince) {
+		if !earlier.Value.(*allocation).stalledSince.After(a.stalledSince) {
 			a.element = a.stalled.InsertAfter(a, earlier)
 			return
 		}
@@ -110,26 +110,26 @@ func (a *account) stall(grace time.Duration, abort func()) {
 	a.element = a.stalled.PushFront(a)
 }
 
-func (a *account) resume() {
+func (a *allocation) resume() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.resumeLocked()
 }
 
-func (a *account) wasAborted() bool {
+func (a *allocation) wasAborted() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.aborted
 }
 
-// close releases everything. The account gets nothing afterwards.
-func (a *account) close() {
+// close releases everything. The allocation gets nothing afterwards.
+func (a *allocation) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.closeLocked()
 }
 
-func (a *account) reserveLocked(size int64, quotas []quota) (release func()) {
+func (a *allocation) reserveLocked(size int64, quotas []quota) (release func()) {
 	isFull := func(q quota) bool { return a.byQuota[q.name]+size > q.limit }
 	if a.closed || slices.ContainsFunc(quotas, isFull) || !a.makeRoomLocked(size) {
 		return nil
@@ -137,9 +137,9 @@ func (a *account) reserveLocked(size int64, quotas []quota) (release func()) {
 	return a.grantLocked(&grant{size, quotas})
 }
 
-func (a *account) makeRoomLocked(size int64) bool {
+func (a *allocation) makeRoomLocked(size int64) bool {
 	for next := a.stalled.Front(); next != nil && a.used+size > a.limit; {
-		other := next.Value.(*account)
+		other := next.Value.(*allocation)
 		next = next.Next()
 		if other != a {
 			other.aborted = true
@@ -150,7 +150,7 @@ func (a *account) makeRoomLocked(size int64) bool {
 	return a.used+size <= a.limit
 }
 
-func (a *account) grantLocked(g *grant) (release func()) {
+func (a *allocation) grantLocked(g *grant) (release func()) {
 	a.grants = append(a.grants, g)
 	a.addLocked(g.size, g.quotas)
 	return func() {
@@ -163,14 +163,14 @@ func (a *account) grantLocked(g *grant) (release func()) {
 	}
 }
 
-func (a *account) resumeLocked() {
+func (a *allocation) resumeLocked() {
 	if a.element != nil {
 		a.stalled.Remove(a.element)
 		a.element = nil
 	}
 }
 
-func (a *account) closeLocked() {
+func (a *allocation) closeLocked() {
 	a.resumeLocked()
 	for _, g := range a.grants {
 		a.addLocked(-g.size, g.quotas)

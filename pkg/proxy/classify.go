@@ -1,15 +1,9 @@
 package proxy
 
 import (
-	"encoding/base64"
-	"encoding/json"
-	"hash/maphash"
 	"net/http"
-	"strings"
-	"sync/atomic"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -70,7 +64,7 @@ func (p *Proxy) classify(x *exchange) (*write, error) {
 	w := p.newWrite(x)
 	w.Route = route
 	w.SharesAnnotation = x.Policy.KeepsForManagers(w.Resource.GroupResource(), w.Namespace, w.Name)
-	if w.Status && !w.MayAnnotate() {
+	if w.IsStatusWrite && !w.MayAnnotate() {
 		return nil, nil
 	}
 	return w, nil
@@ -85,8 +79,8 @@ func (p *Proxy) newWrite(x *exchange) *write {
 		Resource:      x.Resource(),
 		Namespace:     x.Info.Namespace,
 		Name:          x.Info.Name,
-		Creates:       req.Method == http.MethodPost,
-		Status:        x.Info.Subresource == "status",
+		IsCreate:      req.Method == http.MethodPost,
+		IsStatusWrite: x.Info.Subresource == "status",
 		Image:         p.options.OperatorImage(),
 		Shown:         x.Shown,
 		MayStoreShown: x.MayStoreShown,
@@ -100,59 +94,10 @@ func (p *Proxy) inspect(w *write) error {
 		return err
 	}
 	w.x.guarded = true
-	if err := p.readBody(w); err != nil || !w.Creates || w.Body == nil {
+	if err := p.readBody(w); err != nil || !w.IsCreate || w.Body == nil {
 		return err
 	}
 	// Only the body of a create names the object.
 	w.Name = w.Body.Name()
 	return p.findAutoscaler(ctx, &w.Write)
-}
-
-// maxClaims is far above the size of a service-account token's claims.
-const maxClaims = 16 << 10
-
-// callerOf returns NAMESPACE/NAME if the bearer token claims to be a service account's, and "" otherwise.
-func callerOf(header http.Header) string {
-	// The server takes the second word, in a scheme of any letter case, and ignores the rest.
-	words := strings.SplitN(strings.TrimSpace(header.Get("Authorization")), " ", 3)
-	if len(words) < 2 || !strings.EqualFold(words[0], "bearer") {
-		return ""
-	}
-	parts := strings.SplitN(words[1], ".", 4)
-	if len(parts) != 3 || len(parts[1]) > maxClaims {
-		return ""
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-	var claims struct {
-		Subject string `json:"sub"`
-	}
-	if err != nil || json.Unmarshal(payload, &claims) != nil {
-		return ""
-	}
-	namespace, name, err := serviceaccount.SplitUsername(claims.Subject)
-	if err != nil {
-		return ""
-	}
-	return namespace + "/" + name
-}
-
-// callerCache spares nearly every request the decoding of its token. It holds hashes, and no token.
-type callerCache [64]atomic.Pointer[knownCaller]
-
-type knownCaller struct {
-	hash uint64
-	name string
-}
-
-var hashSeed = maphash.MakeSeed()
-
-func (c *callerCache) callerOf(header http.Header) string {
-	hash := maphash.String(hashSeed, header.Get("Authorization"))
-	slot := &c[hash%uint64(len(c))]
-	if known := slot.Load(); known != nil && known.hash == hash {
-		return known.name
-	}
-	name := callerOf(header)
-	slot.Store(&knownCaller{hash, name})
-	return name
 }

@@ -29,8 +29,8 @@ func (p *Proxy) forward(x *exchange, req *http.Request) (*http.Response, error) 
 		}
 		// A request through the server to a pod or a service may be interactive.
 		mustStream := req.ContentLength < 0 || req.ContentLength > maxBody || x.Info.Subresource == "proxy"
-		if mustStream || x.account.tryReserve(req.ContentLength, quotas...) == nil {
-			req.Body = streamedBody{req.Body, x.account.charge(sizeUpTo(req, streamCost))}
+		if mustStream || x.memory.tryReserve(req.ContentLength, quotas...) == nil {
+			req.Body = streamedBody{req.Body, x.memory.charge(sizeUpTo(req, streamCost))}
 		} else {
 			_, _, _ = x.bufferBody(req, maxBody) // it sets bodyErr
 		}
@@ -123,7 +123,7 @@ func (p *Proxy) refuseBlocked(w *write, plan rule.Plan) error {
 	if err := p.dryRunOriginal(w, plan); err != nil {
 		return err
 	}
-	p.problems.report(w, plan.Refusal(&w.Write, plan.Blocked))
+	p.problems.publish(w, plan.Refusal(&w.Write, plan.Blocked))
 	return unavailable("the write cannot be guarded: %v", plan.Blocked)
 }
 
@@ -132,7 +132,7 @@ func (p *Proxy) refuseRejected(w *write, last *rejection, liveVersion string) er
 	switch {
 	case !last.conflict:
 		// The dry run was answered with 2xx, so the caller is who it claims to be.
-		p.problems.report(w, last.plan.Refusal(&w.Write, last.cause))
+		p.problems.publish(w, last.plan.Refusal(&w.Write, last.cause))
 		return unavailable("%v", last.cause)
 	case liveVersion == last.plan.Version:
 		return last.cause // The object has not changed, so the conflict is the caller's own.
@@ -195,3 +195,19 @@ func conflictsOnlyOn(conflict metav1.Status, fields []string) bool {
 }
 
 func isConflict(err error) bool { return kube.Refused(err, http.StatusConflict) }
+
+// streamResponse returns the response for ReverseProxy to copy to the caller.
+func (p *Proxy) streamResponse(x *exchange) *http.Response {
+	resp, transport := x.Response, p.callers.Transport
+	if x.watchCtx != nil {
+		transport = p.watches
+	} else if succeeded(resp) && x.IsWholeObject() {
+		// ReverseProxy flushes each piece of a body of unknown length, which only a stream needs.
+		// It uses the length for nothing else.
+		resp.ContentLength = max(resp.ContentLength, 0)
+	}
+	if resp.StatusCode != http.StatusSwitchingProtocols {
+		resp.Body = &responseBody{ReadCloser: resp.Body, x: x, window: int64(transport.Window())}
+	}
+	return resp
+}

@@ -25,10 +25,10 @@ type exchange struct {
 	view.Exchange
 	// control reaches the caller's connection. The ResponseWriter is never wrapped, so flush and hijack work.
 	control *http.ResponseController
-	account *account
+	memory  *allocation
 	// guarded says that a rule applies to the request, so its body was inspected.
 	guarded bool
-	// watchCtx is set for a watch, and ends when that is to end cleanly.
+	// watchCtx is set for a watch, and is cancelled to close it cleanly.
 	watchCtx context.Context
 	// bodyErr says why the body could not be read. What is left of it must then not be sent.
 	bodyErr error
@@ -52,17 +52,17 @@ var (
 	watchBuffers = &bufferPool{size: 8 << 10}
 )
 
-// newHandler sends exec, attach and port-forward straight to the server, and every other request to guard.
+// newHandler sends exec, attach and port-forward straight to the server, and every other request to roundTrip.
 func (p *Proxy) newHandler() http.Handler {
 	// The caller's own spelling of a path must reach the server, so the router may not clean or redirect.
 	router := mux.NewRouter().SkipClean(true)
-	router.MatcherFunc(isWatch).Handler(p.reverseProxy(p.guard, watchBuffers))
+	router.MatcherFunc(isWatch).Handler(p.reverseProxy(p.roundTrip, watchBuffers))
 	router.MatcherFunc(isUpgrade).Handler(p.reverseProxy(p.upgrades.RoundTrip, bulkBuffers))
-	router.NewRoute().Handler(p.reverseProxy(p.guard, bulkBuffers))
+	router.NewRoute().Handler(p.reverseProxy(p.roundTrip, bulkBuffers))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		x := &exchange{control: http.NewResponseController(w), account: p.budget.newAccount()}
-		defer x.account.close()
+		x := &exchange{control: http.NewResponseController(w), memory: p.budget.newAllocation()}
+		defer x.memory.close()
 		// A path that does not parse here does not parse in the server, which will say so.
 		x.Info, _ = requestInfos.NewRequestInfo(req)
 		x.Started, x.Memory = time.Now(), &responseMemory{x: x}

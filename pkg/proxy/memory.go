@@ -20,7 +20,7 @@ const (
 	// connectionCost stands for a caller's connection, with its TLS buffers.
 	connectionCost = 96 << 10
 	// requestWindow is how much of a body the HTTP/2 server takes in before anything reads it.
-	// connectionWindow is the same for all the bodies on one connection.
+	// connectionWindow is the same for all the bodies on one connection. internal/server sets both.
 	requestWindow    = 128 << 10
 	connectionWindow = 4 << 20
 	// streamCost is the largest buffer that the transport takes for a body that it streams.
@@ -54,12 +54,12 @@ var (
 // Set it as http.Server.ConnState. Without it, the memory of such connections has no bound.
 func (p *Proxy) ConnState(conn net.Conn, state http.ConnState) {
 	if idle, ok := p.idleConns.LoadAndDelete(conn); ok {
-		idle.(*account).close()
+		idle.(*allocation).close()
 	}
 	if state != http.StateNew && state != http.StateIdle {
 		return
 	}
-	idle := p.budget.newAccount()
+	idle := p.budget.newAllocation()
 	p.idleConns.Store(conn, idle)
 	// Closing with TLS would first wait to send an alert.
 	if secure, ok := conn.(*tls.Conn); ok {
@@ -72,7 +72,7 @@ func (p *Proxy) ConnState(conn net.Conn, state http.ConnState) {
 // tryReserveLarge is called when an object that is being read turns out to be large.
 func (w *write) tryReserveLarge() error {
 	if w.releaseLarge == nil {
-		w.releaseLarge = w.x.account.tryReserve(largeReadCost, largeReads)
+		w.releaseLarge = w.x.memory.tryReserve(largeReadCost, largeReads)
 	}
 	if w.releaseLarge == nil {
 		return errNoRoom
@@ -83,7 +83,7 @@ func (w *write) tryReserveLarge() error {
 func (w *write) awaitLarge() bool {
 	ctx, cancel := context.WithTimeout(w.x.Request.Context(), bodyTimeout)
 	defer cancel()
-	w.releaseLarge = w.x.account.reserve(ctx, largeReadCost, largeReads)
+	w.releaseLarge = w.x.memory.reserve(ctx, largeReadCost, largeReads)
 	return w.releaseLarge != nil
 }
 
@@ -106,23 +106,23 @@ func (x *exchange) trackRequestBody(req *http.Request) {
 	if req.Body == nil {
 		return
 	}
-	x.account.charge(requestCost)
+	x.memory.charge(requestCost)
 	cost := int64(connectionCost)
 	// HTTP/1.1 leaves an unread body with the kernel.
 	if req.ProtoMajor > 1 {
 		cost += sizeUpTo(req, requestWindow)
 	}
 	// A full quota means that other requests have paid for all that this connection can hold.
-	x.account.tryReserve(cost, quota{"connection of " + req.RemoteAddr, connectionWindow})
-	x.account.stall(0, func() { _ = x.control.SetReadDeadline(longAgo) })
-	req.Body = &requestBody{ReadCloser: req.Body, account: x.account, remaining: req.ContentLength}
+	x.memory.tryReserve(cost, quota{"connection of " + req.RemoteAddr, connectionWindow})
+	x.memory.stall(0, func() { _ = x.control.SetReadDeadline(longAgo) })
+	req.Body = &requestBody{ReadCloser: req.Body, memory: x.memory, remaining: req.ContentLength}
 }
 
 // requestBody withholds its last bytes after an abort. So the API server cannot have acted on an aborted request,
 // and a retry is safe.
 type requestBody struct {
 	io.ReadCloser
-	account *account
+	memory *allocation
 	// remaining is negative if the length is not known.
 	remaining int64
 }
@@ -133,8 +133,8 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	if err == nil && b.remaining != 0 {
 		return n, nil
 	}
-	b.account.resume()
-	if b.account.wasAborted() {
+	b.memory.resume()
+	if b.memory.wasAborted() {
 		return 0, errBodyAborted
 	}
 	return n, err
@@ -152,22 +152,6 @@ func (b streamedBody) Read(p []byte) (int, error) {
 		b.release()
 	}
 	return n, err
-}
-
-// streamResponse returns the response for ReverseProxy to copy to the caller.
-func (p *Proxy) streamResponse(x *exchange) *http.Response {
-	resp, transport := x.Response, p.callers.Transport
-	if x.watchCtx != nil {
-		transport = p.watches
-	} else if succeeded(resp) && x.IsWholeObject() {
-		// ReverseProxy flushes each piece of a body of unknown length, which only a stream needs.
-		// It uses the length for nothing else.
-		resp.ContentLength = max(resp.ContentLength, 0)
-	}
-	if resp.StatusCode != http.StatusSwitchingProtocols {
-		resp.Body = &responseBody{ReadCloser: resp.Body, x: x, window: int64(transport.Window())}
-	}
-	return resp
 }
 
 // responseBody charges for the HTTP/2 window of a response that its caller has stopped reading, and lets the budget
@@ -207,8 +191,8 @@ func (b *responseBody) stall() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.writing && b.release == nil {
-		b.release = b.x.account.charge(b.window + connectionCost/2)
-		b.x.account.stall(abortGrace, func() {
+		b.release = b.x.memory.charge(b.window + connectionCost/2)
+		b.x.memory.stall(abortGrace, func() {
 			_ = b.x.control.SetWriteDeadline(longAgo)
 			go b.ReadCloser.Close()
 		})
@@ -223,7 +207,7 @@ func (b *responseBody) resume() {
 		b.timer.Stop()
 	}
 	if b.release != nil {
-		b.x.account.resume()
+		b.x.memory.resume()
 		b.release()
 		b.release = nil
 	}
@@ -259,7 +243,7 @@ func (m *responseMemory) quota(tier int) quota {
 
 func (m *responseMemory) Grow(size int) error {
 	for ; m.tiers < len(objectTiers) && size > objectTiers[m.tiers].above; m.tiers++ {
-		release := m.x.account.reserve(m.x.Request.Context(), int64(objectTiers[m.tiers].cost), m.quota(m.tiers))
+		release := m.x.memory.reserve(m.x.Request.Context(), int64(objectTiers[m.tiers].cost), m.quota(m.tiers))
 		if release == nil {
 			return errNoRoom
 		}
@@ -273,12 +257,12 @@ func (m *responseMemory) Hold(size int) {
 	reserved := m.releases
 	m.tiers, m.releases = 0, nil
 	if size > objectTiers[0].above {
-		release := m.x.account.charge(int64(size), m.quota(0))
+		release := m.x.memory.charge(int64(size), m.quota(0))
 		// A slow object leaves the quota. From then on, the budget aborts its response if it runs short.
 		releaseSlow := make(chan func(), 1)
 		timer := time.AfterFunc(slowObjectAfter, func() {
 			release()
-			releaseSlow <- m.x.account.charge(int64(size))
+			releaseSlow <- m.x.memory.charge(int64(size))
 		})
 		m.releases = append(m.releases, func() {
 			if timer.Stop() {

@@ -46,7 +46,7 @@ type (
 	Route = policy.Route
 	// Mode is "enforce", "audit" or "pass".
 	Mode = policy.Mode
-	// Switch overrides the mode for a caller.
+	// Switch is a mode override: it puts a caller in another mode for a time.
 	Switch = policy.ModeOverride
 	// Zero is "auto", "operator" or "autoscaler".
 	Zero = policy.Zero

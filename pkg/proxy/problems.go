@@ -39,7 +39,7 @@ type openProblem struct {
 
 func (o *openProblem) resolved() Resolved { return Resolved{Kind: o.Kind, Subject: o.Subject} }
 
-func (ps *problems) report(w *write, findings ...Finding) {
+func (ps *problems) publish(w *write, findings ...Finding) {
 	for _, f := range findings {
 		ps.mu.Lock()
 		switch f := f.(type) {
@@ -83,7 +83,7 @@ func (p *Proxy) recheckNextProblem(ctx context.Context) {
 	o := p.problems.nextDue(time.Now())
 	// A write that runs into the problem during the recheck replaces the entry, which then stays.
 	if o != nil && p.isResolved(ctx, o) && p.problems.get(o.resolved()) == o {
-		p.problems.report(o.write, o.resolved())
+		p.problems.publish(o.write, o.resolved())
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 func TestAProblemIsRecheckedLessOftenWithAgeAndThenDropped(t *testing.T) {
 	ps := problems{reporter: discard{}, open: map[Resolved]*openProblem{}}
-	ps.report(&write{}, Problem{Kind: finding.RuleFailed, Subject: "a"})
+	ps.publish(&write{}, Problem{Kind: finding.RuleFailed, Subject: "a"})
 	start := time.Now()
 	for _, c := range []struct {
 		age time.Duration
@@ -42,9 +42,9 @@ func TestWhichSettingsResolveAStuckCaller(t *testing.T) {
 		"the view cannot show 0": {0, func(w *write) { w.Route.View = policy.ViewAuto }, false},
 	} {
 		earlier := &write{keptFrom: &c.asked, Write: rule.Write{
-			Route:    Route{Mode: policy.Enforce, View: policy.ViewLive},
-			Resource: rewrite.Resource{GroupVersionResource: policy.Deployments.WithVersion("v1")},
-			Path:     []string{"spec", "replicas"}, Claim: &ownership.Claim{},
+			Route:        Route{Mode: policy.Enforce, View: policy.ViewLive},
+			Resource:     rewrite.Resource{GroupVersionResource: policy.Deployments.WithVersion("v1")},
+			ReplicasPath: []string{"spec", "replicas"}, Claim: &ownership.Claim{},
 		}}
 		now := earlier.detached()
 		c.change(now)

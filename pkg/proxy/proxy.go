@@ -31,7 +31,7 @@ type Proxy struct {
 	deletedCounts *lru.Cache[workloadKey, deletedCount]
 	// correctedZeros has each corrected write of 0 that is still the last count that its caller stated.
 	correctedZeros *lru.Cache[workloadKey, *correctedZero]
-	// idleConns maps each connection that waits for a request to its *account.
+	// idleConns maps each connection that waits for a request to its *allocation.
 	idleConns sync.Map
 	// own has the proxy's credentials. callers has none, and neither have the transports.
 	own, callers      *kube.Client
@@ -59,7 +59,7 @@ func New(config *rest.Config, options Options) (*Proxy, error) {
 	}
 	p.view = view.New(view.Options{
 		Client: p.callers, Tracker: p.tracker, Policy: options.Policy, Reporter: options.Reporter,
-		Ready: p.Ready, Locate: p.locate,
+		Ready: p.Ready, Resolve: p.resolve,
 	})
 	p.Handler = p.newHandler()
 	return p, nil
@@ -99,7 +99,7 @@ func (p *Proxy) Run(ctx context.Context) {
 // Ready returns nil once the proxy knows which workloads are autoscaled. It then stays nil.
 func (p *Proxy) Ready() error { return cmp.Or(p.tracker.Ready(), p.loaded()) }
 
-// Shown lists the workloads of which the proxy has seen that a caller is shown its own count.
+// Shown lists the active views that this process knows of.
 func (p *Proxy) Shown() []Shown { return p.view.Shown() }
 
 // EndWatches ends every watch, now and from now on, in the way that makes clients resume it elsewhere.

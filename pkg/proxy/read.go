@@ -33,7 +33,7 @@ func (p *Proxy) readBody(w *write) error {
 	x, req := w.x, w.x.Request
 	contentType := req.Header.Get("Content-Type")
 	// A guarded write also reads the live object.
-	if req.ContentLength <= smallBody && x.account.tryReserve(sizeUpTo(req, smallBody)+kube.SmallResponse) == nil {
+	if req.ContentLength <= smallBody && x.memory.tryReserve(sizeUpTo(req, smallBody)+kube.SmallResponse) == nil {
 		return tooManyRequests("too many writes are in flight")
 	}
 	body, whole, err := x.bufferBody(req, smallBody)
@@ -50,10 +50,10 @@ func (p *Proxy) readBody(w *write) error {
 	if extra > 0 {
 		// The server must accept the token first, or anyone could use up a real caller's quota.
 		if _, mayRead, err := p.probe(req.Context(), w); err != nil || !mayRead {
-			w.Unread = rule.ErrMayNotRead
+			w.BodyErr = rule.ErrMayNotRead
 			return err
 		}
-		if x.account.tryReserve(extra, largeBodies, quota{"bodies of " + w.Caller, largeBodies.limit / 2}) == nil {
+		if x.memory.tryReserve(extra, largeBodies, quota{"bodies of " + w.Caller, largeBodies.limit / 2}) == nil {
 			return tooManyRequests("too many large writes are in flight")
 		}
 	}
@@ -65,7 +65,7 @@ func (p *Proxy) readBody(w *write) error {
 			return tooLarge(fmt.Sprintf("limit is %d", maxBody))
 		}
 	}
-	w.Body, w.Unread = rewrite.Parse(req.Method, contentType, w.Resource, body)
+	w.Body, w.BodyErr = rewrite.Parse(req.Method, contentType, w.Resource, body)
 	return nil
 }
 
@@ -81,11 +81,11 @@ func (x *exchange) bufferBody(req *http.Request, limit int64) (body []byte, whol
 	// A failed read keeps its deadline, or the HTTP server would go on to wait for the rest.
 	_ = x.control.SetReadDeadline(time.Now().Add(bodyTimeout))
 	read := bytes.NewBuffer(make([]byte, 0, max(req.ContentLength, 0)+bytes.MinRead))
-	if !x.account.wasAborted() {
+	if !x.memory.wasAborted() {
 		_, err = read.ReadFrom(io.LimitReader(req.Body, limit+1))
 	}
 	switch {
-	case x.account.wasAborted():
+	case x.memory.wasAborted():
 		_ = x.control.SetReadDeadline(longAgo)
 		x.bodyErr = errBodyAborted
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -123,7 +123,7 @@ func setBody(req *http.Request, body []byte) {
 // mayReadFromCache is true for the writes that nearly always get a resourceVersion precondition.
 // If the read was stale, such a write conflicts and is planned again.
 func (w *write) mayReadFromCache() bool {
-	return w.Enforced() && w.Body != nil && !w.Creates && !w.Body.CanStrip()
+	return w.Enforced() && w.Body != nil && !w.IsCreate && !w.Body.CanStrip()
 }
 
 // read gets the objects that the rules need, as the caller. If cached is set, the live object may come from

@@ -35,9 +35,9 @@ func tooLarge(message string) *statusError {
 	return &statusError{apierrors.NewRequestEntityTooLargeError(message).ErrStatus}
 }
 
-// explain gives a 429 to a request that the budget aborted, whatever error the transport made of that.
-func (x *exchange) explain(err error) error {
-	if x.account.wasAborted() {
+// abortErrorOr gives a 429 to a request that the budget aborted, whatever error the transport made of that.
+func (x *exchange) abortErrorOr(err error) error {
+	if x.memory.wasAborted() {
 		return errBodyAborted
 	}
 	return err
@@ -55,7 +55,7 @@ func (p *Proxy) writeError(w http.ResponseWriter, req *http.Request, err error) 
 			own.Message += "; the request may have taken effect"
 		}
 	}
-	if x.account.wasAborted() {
+	if x.memory.wasAborted() {
 		// An idle connection takes more memory than the request did.
 		w.Header().Set("Connection", "close")
 	}

@@ -98,7 +98,7 @@ func (q *writeBackQueue) run(ctx context.Context, do func(context.Context, *writ
 func (p *Proxy) runWriteBack(ctx context.Context, j *writeBack) {
 	err := p.writeToOwner(ctx, j)
 	if ctx.Err() == nil {
-		p.problems.report(j.write, j.finding(err))
+		p.problems.publish(j.write, j.finding(err))
 	}
 }
 

@@ -41,7 +41,7 @@ type fightFinder struct {
 // history is what is remembered of one object.
 type history struct {
 	uid      types.UID
-	last     version
+	last     objectVersion
 	contests map[fieldPath]*contest
 }
 
@@ -107,12 +107,12 @@ func (f *fightFinder) see(object *unstructured.Unstructured, autoscaled bool) (f
 		}
 	}
 	// The clone sheds the room that the slice grew by.
-	h.uid, h.last = object.GetUID(), version{now.entries, slices.Clone(now.fields)}
+	h.uid, h.last = object.GetUID(), objectVersion{now.entries, slices.Clone(now.fields)}
 	return fights
 }
 
 // read is readVersion with the special cases of the count.
-func (f *fightFinder) read(object *unstructured.Unstructured, autoscaled bool) version {
+func (f *fightFinder) read(object *unstructured.Unstructured, autoscaled bool) objectVersion {
 	v := readVersion(object)
 	if autoscaled {
 		// The Workload reports on the count, and so on an atomic value around it.
@@ -132,7 +132,7 @@ func (f *fightFinder) read(object *unstructured.Unstructured, autoscaled bool) v
 }
 
 // follow records a change in which one manager overwrote another, and returns the two. For any other it returns nil.
-func (f *fightFinder) follow(h *history, c change, now version) *pair {
+func (f *fightFinder) follow(h *history, c change, now objectVersion) *pair {
 	past, known := h.contests[c.path]
 	if !known {
 		past = &contest{}
@@ -216,7 +216,7 @@ func (f *fightFinder) forget(object *unstructured.Unstructured) {
 	if h == nil {
 		return
 	}
-	h.last = version{}
+	h.last = objectVersion{}
 	for path, c := range h.contests {
 		if !slices.ContainsFunc(c.pairs, func(p *pair) bool { return p.fight != nil }) {
 			delete(h.contests, path)

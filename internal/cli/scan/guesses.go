@@ -15,7 +15,7 @@ var mergers = []string{"helm", "kubectl-create", "kubectl-client-side-apply"}
 
 // guessOperator says which side of a fight is the one to guard. Unless the object shows that for certain,
 // guess gives the reason, as a format for the managers of that side and of the other.
-func (v version) guessOperator(sides [2]side, contests map[fieldPath]*contest) (operator int, guess string) {
+func (v objectVersion) guessOperator(sides [2]side, contests map[fieldPath]*contest) (operator int, guess string) {
 	created := [2]bool{v.createdBy(sides[0].manager), v.createdBy(sides[1].manager)}
 	for i, s := range sides {
 		other := sides[1-i]
@@ -44,7 +44,7 @@ func (v version) guessOperator(sides [2]side, contests map[fieldPath]*contest) (
 }
 
 // createdBy reports whether a manager owns what the creator of an object sets once: its controller, or its selector.
-func (v version) createdBy(manager string) bool {
+func (v objectVersion) createdBy(manager string) bool {
 	// A workload's selector cannot change, but that of a Service can.
 	isWorkload := slices.ContainsFunc(v.fields, func(f field) bool {
 		return strings.HasPrefix(f.path.pointer()+"/", "/spec/template/")
@@ -58,7 +58,7 @@ func (v version) createdBy(manager string) bool {
 }
 
 // fieldCounts counts the fields of each manager. Contested ones say nothing, since they change hands.
-func (v version) fieldCounts(contests map[fieldPath]*contest) map[string]int {
+func (v objectVersion) fieldCounts(contests map[fieldPath]*contest) map[string]int {
 	counts := map[string]int{}
 	_, uncontested := v.split(func(f field) bool { return contests[f.path] != nil })
 	for _, f := range uncontested {
@@ -69,7 +69,7 @@ func (v version) fieldCounts(contests map[fieldPath]*contest) map[string]int {
 
 // guessRemover names who most likely removed a value: the manager with the most fields, among its owner and
 // those that can remove it. An apply cannot remove what another manager owns, nor can a write to /scale.
-func (v version) guessRemover(owner string, contests map[fieldPath]*contest) string {
+func (v objectVersion) guessRemover(owner string, contests map[fieldPath]*contest) string {
 	remover, owned := owner, v.fieldCounts(contests)
 	for _, e := range v.entries {
 		canRemove := !e.Applies && e.Subresource == "" && !slices.Contains(mergers, e.Manager)

@@ -71,17 +71,17 @@ type field struct {
 	entry int16
 }
 
-// version is all that is remembered of one version of an object.
-type version struct {
+// objectVersion is all that is remembered of one version of an object.
+type objectVersion struct {
 	// entries are those of managedFields, without their sets.
 	entries []ownership.Entry
 	// fields has each field before those inside it.
 	fields []field
 }
 
-func (v version) isOwned(f field) bool { return f.entry >= 0 && int(f.entry) < len(v.entries) }
+func (v objectVersion) isOwned(f field) bool { return f.entry >= 0 && int(f.entry) < len(v.entries) }
 
-func (v version) owner(f field) string {
+func (v objectVersion) owner(f field) string {
 	if !v.isOwned(f) {
 		return noManager
 	}
@@ -92,7 +92,7 @@ func (v version) owner(f field) string {
 var ignoredAnnotations = append([]string{corev1.LastAppliedConfigAnnotation, asked.Key}, policy.SystemAnnotations...)
 
 // readVersion digests the fields that managedFields lists, except status and ignoredAnnotations.
-func readVersion(object *unstructured.Unstructured) (v version) {
+func readVersion(object *unstructured.Unstructured) (v objectVersion) {
 	managed, _ := managedFields(object)
 	var sets, statusSets []*fieldpath.Set
 	for _, e := range managed.Entries {
@@ -110,7 +110,7 @@ func readVersion(object *unstructured.Unstructured) (v version) {
 }
 
 // readMembers adds the fields inside one value. sets are the parts of managedFields about it, those of v.entries first.
-func (v *version) readMembers(parent fieldPath, content any, sets []*fieldpath.Set) {
+func (v *objectVersion) readMembers(parent fieldPath, content any, sets []*fieldpath.Set) {
 	var elements fieldpath.PathElementSet
 	for _, set := range sets {
 		set.Members.Iterate(elements.Insert)
@@ -172,7 +172,7 @@ func isIgnored(parent fieldPath, element fieldpath.PathElement) bool {
 }
 
 // split returns the fields that match, and the others. A list item that matches stands for all that is inside it.
-func (v version) split(matches func(field) bool) (matching, others []field) {
+func (v objectVersion) split(matches func(field) bool) (matching, others []field) {
 	var item *field
 	for _, f := range v.fields {
 		switch {
@@ -189,7 +189,7 @@ func (v version) split(matches func(field) bool) (matching, others []field) {
 	return matching, others
 }
 
-func (v version) byPath() map[fieldPath]field {
+func (v objectVersion) byPath() map[fieldPath]field {
 	index := make(map[fieldPath]field, len(v.fields))
 	for _, f := range v.fields {
 		index[f.path] = f
@@ -208,7 +208,7 @@ type change struct {
 }
 
 // changesSince compares two versions in a row. An item that comes or goes is one change, whatever is inside it.
-func (v version) changesSince(last version) (changes []change) {
+func (v objectVersion) changesSince(last objectVersion) (changes []change) {
 	before, after := last.byPath(), v.byPath()
 	// The server records no removal. But a version is one write, so whoever changed anything made the removals too.
 	var remover string

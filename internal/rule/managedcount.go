@@ -16,8 +16,11 @@ func keepManagedCount(w *Write, reads Reads, d *draft) error {
 		return nil
 	}
 	c, err := examineCount(w, live, d)
-	if c == nil || !c.touches || c.effect == rewrite.Unknown || c.asked.Stated && c.asked.Value < 0 {
+	if err != nil || c == nil {
 		return err
+	}
+	if !c.touches || c.effect == rewrite.Unknown || c.asked.Stated && c.asked.Value < 0 {
+		return nil
 	}
 	fields, err := fieldsOf(workload)
 	dropped := !c.asked.Stated && !w.Resource.Scale
@@ -34,20 +37,20 @@ func keepManagedCount(w *Write, reads Reads, d *draft) error {
 		return nil
 	}
 	// Another manager owns it, so an apply can leave it out. It must, or that manager's next apply would conflict.
-	hasOtherOwner := w.Resource.Scale || len(fields.Managers(rewrite.FieldPath(w.Path))) > 1
+	hasOtherOwner := w.Resource.Scale || len(fields.Managers(rewrite.FieldPath(w.ReplicasPath))) > 1
 	if protected && holder != "" && hasOtherOwner && d.edit.States(w.CountPath()) {
 		c.mustState = false
 	}
 	c.hold(w, d)
 	if c.asked.Value != c.live {
-		d.keptFor(pointerTo(w.Path), holder)
+		d.keptFor(pointerTo(w.ReplicasPath), holder)
 	}
 	return nil
 }
 
 // countHolder returns another manager that holds the count, if any, and whether a rule protects it from a stated one.
 func countHolder(w *Write, fields ownership.Fields, live int64) (holder string, protected bool) {
-	rules, holders := w.countKeeps(), fields.Holders(w.Path)
+	rules, holders := w.countKeeps(), fields.Holders(w.ReplicasPath)
 	for _, h := range holders {
 		if h.Manager != w.Manager {
 			holder = h.Manager
@@ -64,7 +67,7 @@ func countHolder(w *Write, fields ownership.Fields, live int64) (holder string, 
 // asksNothingNew reports whether the write states the live count, or the one that the caller last asked for. It also
 // stores the count as the caller's desired one, unless the caller may only have read it from the live object.
 func asksNothingNew(w *Write, d *draft, c *countWrite, protected bool) bool {
-	pointer := pointerTo(w.Path)
+	pointer := pointerTo(w.ReplicasPath)
 	earlier, wanted, unchanged := d.entry.Values[pointer], digest(c.asked.Value, nil), c.asked.Value == c.live
 	requests := !unchanged || d.edit.StatesIntent() || earlier == "" && !protected
 	if requests && namesManagers(w.countKeeps()) {

@@ -1,14 +1,11 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"replicaguard.io/replicaguard/internal/policy"
 	"replicaguard.io/replicaguard/internal/rule"
@@ -39,9 +36,9 @@ type deletedCount struct {
 	at    time.Time
 }
 
-// locate fills in the route, the autoscaler and the operator's image that apply to a write now.
+// resolve fills in the route, the autoscaler and the operator's image that apply to a write now.
 // If the policy has not been loaded, it leaves the route as it is.
-func (p *Proxy) locate(ctx context.Context, w *rule.Write) error {
+func (p *Proxy) resolve(ctx context.Context, w *rule.Write) error {
 	if err := p.awaitLoaded(ctx); err != nil {
 		return err
 	}
@@ -57,7 +54,7 @@ func (p *Proxy) locate(ctx context.Context, w *rule.Write) error {
 // current returns a copy of an earlier write, with the route and the autoscaler that apply now.
 func (p *Proxy) current(ctx context.Context, earlier *write) (*write, error) {
 	w := earlier.detached()
-	return w, p.locate(ctx, &w.Write)
+	return w, p.resolve(ctx, &w.Write)
 }
 
 func (p *Proxy) covers(namespace string) bool {
@@ -66,9 +63,9 @@ func (p *Proxy) covers(namespace string) bool {
 
 // findAutoscaler finds what owns the count of the object that w names, and the path of the count if a rule needs it.
 func (p *Proxy) findAutoscaler(ctx context.Context, w *rule.Write) (err error) {
-	w.Path = nil
+	w.ReplicasPath = nil
 	if w.NeedsPath() {
-		w.Path, err = p.tracker.Path(ctx, w.Resource.GroupVersionResource, w.Namespace)
+		w.ReplicasPath, err = p.tracker.Path(ctx, w.Resource.GroupVersionResource, w.Namespace)
 	}
 	if err == nil && w.Name != "" {
 		w.Claim, err = p.tracker.Lookup(ctx, w.Resource.GroupVersionResource, w.Namespace, w.Name)
@@ -84,18 +81,6 @@ func (p *Proxy) findAutoscaler(ctx context.Context, w *rule.Write) (err error) {
 		}
 	}
 	return nil
-}
-
-// awaitScaledToZero gives an HPA a moment to set ScaledToZero, and so claim the 0 that a write has found.
-func (p *Proxy) awaitScaledToZero(w *write) {
-	isSettled := func(ctx context.Context) (bool, error) {
-		claim, err := p.tracker.Lookup(ctx, w.Resource.GroupVersionResource, w.Namespace, w.Name)
-		w.Claim = cmp.Or(claim, w.Claim)
-		return !w.ZeroMayBeAutoscalers(), err
-	}
-	// At the timeout, the write is judged by what is known.
-	_ = wait.PollUntilContextTimeout(w.x.Request.Context(), 20*time.Millisecond, rule.ScaledToZeroWait, true, isSettled)
-	w.awaitedZero = true
 }
 
 // loaded returns nil once the policy and the operator's image are known.

@@ -1,14 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"log/slog"
 	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"replicaguard.io/replicaguard/internal/finding"
@@ -31,35 +31,13 @@ type correctedZero struct {
 
 // trackZero remembers an accepted write if it is a corrected 0. Any other count replaces that.
 func (p *Proxy) trackZero(w *write, d Decision) {
-	setsCount := d.Outcome != finding.LeftAlone && (d.Outcome != "" || w.Creates)
+	setsCount := d.Outcome != finding.LeftAlone && (d.Outcome != "" || w.IsCreate)
 	switch {
-	case w.DryRun || w.Status || !setsCount:
+	case w.DryRun || w.IsStatusWrite || !setsCount:
 	case d.Outcome.Holds() && d.Asked.Value == 0 && w.Claim != nil && w.Enforced() && w.Route.Zero == policy.ZeroAuto:
 		p.correctedZeros.Add(keyOf(&w.Write), &correctedZero{w.detached(), d, time.Now()})
 	default:
 		p.correctedZeros.Remove(keyOf(&w.Write))
-	}
-}
-
-// refreshAutoscalers reads an autoscaler that an accepted request has changed, before the caller has its response.
-// The caller's next write could otherwise arrive before the watch has delivered the change.
-func (p *Proxy) refreshAutoscalers(x *exchange) {
-	req, resource, name := x.Request, x.Resource().GroupResource(), x.Info.Name
-	if req.Method == http.MethodGet || !p.tracker.Watches(resource, x.Info.Namespace) || !x.Policy.Covers(x.Caller) {
-		return
-	}
-	if req.Method == http.MethodPost && req.GetBody != nil {
-		reader, _ := req.GetBody()
-		body, _ := io.ReadAll(reader) // it is in memory
-		if create, err := rewrite.Parse(req.Method, req.Header.Get("Content-Type"), x.Resource(), body); err == nil {
-			name = create.Name()
-		}
-	}
-	if err := p.tracker.Refresh(req.Context(), resource, x.Info.Namespace, name); err != nil {
-		slog.Debug("a caller's change to an autoscaler counts only once the watch brings it", "error", err)
-	}
-	if !req.URL.Query().Has("dryRun") {
-		p.finishShutdowns(x, name)
 	}
 }
 
@@ -106,9 +84,9 @@ func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero *correct
 	switch {
 	case err == nil:
 		d.Outcome, d.KeptFields, d.KeptFor = finding.ToZero, nil, nil
-		p.problems.report(w, d, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
+		p.problems.publish(w, d, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
 	case !kube.Refused(err, http.StatusNotFound):
-		p.problems.report(w, rule.ProblemWith(finding.RuleFailed, d.Object, fmt.Errorf(
+		p.problems.publish(w, rule.ProblemWith(finding.RuleFailed, d.Object, fmt.Errorf(
 			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself",
 			rule.Who(w.Caller), err)))
 	}
@@ -125,4 +103,16 @@ func putZero(ctx context.Context, client *kube.Client, w *write, call kube.Call)
 		_, _, err = client.Read(ctx, call)
 	}
 	return err
+}
+
+// awaitScaledToZero gives an HPA a moment to set ScaledToZero, and so claim the 0 that a write has found.
+func (p *Proxy) awaitScaledToZero(w *write) {
+	isSettled := func(ctx context.Context) (bool, error) {
+		claim, err := p.tracker.Lookup(ctx, w.Resource.GroupVersionResource, w.Namespace, w.Name)
+		w.Claim = cmp.Or(claim, w.Claim)
+		return !w.ZeroMayBeAutoscalers(), err
+	}
+	// At the timeout, the write is judged by what is known.
+	_ = wait.PollUntilContextTimeout(w.x.Request.Context(), 20*time.Millisecond, rule.ScaledToZeroWait, true, isSettled)
+	w.awaitedZero = true
 }

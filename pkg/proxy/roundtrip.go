@@ -16,16 +16,17 @@ import (
 // contentionTimeout is how long a write is retried while it keeps conflicting with other writers.
 const contentionTimeout = 5 * time.Second
 
-// guard takes a request through each step: classify, read, plan, rewrite, forward, view, report.
+// roundTrip takes a request through each step: prepare the view, classify, read, plan, forward, report, and edit the
+// response. It is the transport of the reverse proxy.
 //
 // An error from a step takes one of two forms. A *kube.RefusalError is the server's answer, and goes back as it came.
 // Any other is the proxy's own, and writeError makes a Status of it.
-func (p *Proxy) guard(req *http.Request) (*http.Response, error) {
+func (p *Proxy) roundTrip(req *http.Request) (*http.Response, error) {
 	x := exchangeOf(req)
 	x.Request = req
 	p.view.Prepare(&x.Exchange)
 
-	// Classify. Then read, plan, rewrite and forward a write that a route matches, and only forward the rest.
+	// Classify. Then read, plan and forward a write that a route matches, and only forward the rest.
 	w, err := p.classify(x)
 	switch {
 	case err != nil:
@@ -41,7 +42,7 @@ func (p *Proxy) guard(req *http.Request) (*http.Response, error) {
 	if refusal, ok := errors.AsType[*kube.RefusalError](err); ok {
 		x.Response = refusal.Response()
 	} else if err != nil {
-		return nil, x.explain(err)
+		return nil, x.abortErrorOr(err)
 	}
 
 	// The request has taken effect, whatever becomes of the response. So the decision is reported now.
@@ -52,16 +53,22 @@ func (p *Proxy) guard(req *http.Request) (*http.Response, error) {
 		p.refreshAutoscalers(x)
 	}
 
-	// View: edit the response, and report what the view has found out about the write.
+	// Edit the response, and report what the view has found out about the write.
 	findings, err := p.view.Finish(&x.Exchange)
-	p.problems.report(w, findings...)
+	if w != nil {
+		p.problems.publish(w, findings...)
+	}
 	if err != nil {
-		return nil, x.explain(err)
+		return nil, x.abortErrorOr(err)
 	}
 	return p.streamResponse(x), nil
 }
 
-// guardWrite reads, plans and forwards a write. It starts again from the read if the object changed in between.
+// guardWrite reads, plans and forwards a write. It starts again from the read if:
+//   - the read came from a cache, and the plan has no precondition that would catch a stale one;
+//   - the workload is at 0, and it has waited for the HPA to say whether that is its doing;
+//   - the server refuses the annotation or the starting count, which the next plan then leaves out;
+//   - the server refuses the rewritten write, and the object may have changed since the read.
 func (p *Proxy) guardWrite(w *write) (*http.Response, error) {
 	defer w.releaseReads()
 	if err := p.inspect(w); err != nil {
@@ -75,7 +82,7 @@ func (p *Proxy) guardWrite(w *write) (*http.Response, error) {
 		}
 
 		// The plan includes the rewritten body.
-		plan := rule.Make(&w.Write, reads)
+		plan := rule.NewPlan(&w.Write, reads)
 		switch {
 		case cached && plan.NeedsFreshRead():
 			continue
@@ -118,7 +125,8 @@ func (p *Proxy) failUnlessAudit(w *write, err error) (*http.Response, error) {
 // No failure of that read stops the delete, and it does not wait for the proxy to be ready.
 func (p *Proxy) guardDelete(x *exchange) (*http.Response, error) {
 	w := p.newWrite(x)
-	if p.Ready() != nil || p.locate(x.Request.Context(), &w.Write) != nil || w.Claim == nil || w.Mode() == policy.Pass {
+	if p.Ready() != nil || p.resolve(x.Request.Context(), &w.Write) != nil || w.Claim == nil ||
+		w.Mode() == policy.Pass {
 		return p.forward(x, x.Request)
 	}
 	reads, _ := p.read(w, []rule.Read{w.Live()}, false)
