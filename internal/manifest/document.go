@@ -2,184 +2,211 @@ package manifest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"regexp"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	kubeyaml "sigs.k8s.io/yaml"
-
-	"replicaguard.io/replicaguard/internal/text"
 )
 
-var (
-	// header is the directives, the marker and the comments before a document's content. The encoder would drop some.
-	header      = regexp.MustCompile(`^(?:(?:%.*|(?:---)?[ \t]*(?:#.*)?)\n)*(?:---[ \t]+)?`)
-	firstIndent = regexp.MustCompile(`\n([ \t]{1,8})`)
-	toLF        = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-)
+var errChangesMore = errors.New("cannot be edited without changing something else, " +
+	"as when a YAML anchor or merge key shares it: write that part out in full, " +
+	"or pass the input through 'kustomize build' first")
 
-// document is one YAML document or JSON object. Each edit is made to both value and source.
+// document is the text of one document, and that text's value as JSON.
 type document struct {
-	file string
-	line int
-	eol  string
-	// text is the document as it came, and original is that text as JSON.
-	text     string
-	original json.RawMessage
-	// value is the current content as kubectl would read it: JSON, with no aliases.
-	value *yaml.Node
-
-	// The first edit sets the rest. source has the comments and the styles, and stays nil for JSON.
-	header, body string
-	source       *yaml.Node
-	// aliased holds the nodes of source that an alias refers to.
-	aliased      map[*yaml.Node]bool
-	compactLists bool
-	// jsonIndent is empty for YAML, and for JSON on one line.
-	jsonIndent string
+	text  string
+	value json.RawMessage
+	// items is set for a List that was cut. Then text is what comes before them, and there is no value.
+	items []item
+	eol   string
+	file  string
+	line  int
+	edits int
 }
 
-// prepareForEdits parses the text again, since the nodes of all documents would take much memory.
-func (d *document) prepareForEdits() error {
-	if d.body != "" {
-		return nil
+// change makes an edit at path. The document and the path that edit gets may be those of an excerpt.
+func (d *document) change(path Path, edit func(*document, Path) error) (err error) {
+	if d.items == nil {
+		err = edit(d, path)
+	} else {
+		err = d.editExcerpt(path, edit)
 	}
-	whole := toLF.Replace(d.text)
-	d.header = header.FindString(whole)
-	d.body = whole[len(d.header):]
-	if json.Valid([]byte(d.body)) {
-		d.value = rawJSON([]byte(d.body))
-		if match := firstIndent.FindStringSubmatch(d.value.Value); match != nil {
-			d.jsonIndent = match[1]
-		}
-		return nil
-	}
-
-	d.source, d.aliased = new(yaml.Node), map[*yaml.Node]bool{}
-	if err := yaml.Unmarshal([]byte(d.body), d.source); err != nil {
-		return err
-	}
-	visit(d.source, func(node *yaml.Node) {
-		if node.Alias != nil {
-			d.aliased[node.Alias] = true
-		}
-		for i := 1; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-			key, value := node.Content[i-1], node.Content[i]
-			if value.Kind == yaml.SequenceNode && value.Column == key.Column {
-				d.compactLists = true
-			}
-		}
-		avoidEncoderBugs(node)
-	})
-	return nil
-}
-
-func avoidEncoderBugs(node *yaml.Node) {
-	// The encoder would write "!!merge <<".
-	if node.Tag == "!!merge" {
-		node.Tag = ""
-	}
-	// It adds line breaks to a folded scalar.
-	if node.Style&yaml.FoldedStyle != 0 {
-		node.Style = yaml.LiteralStyle
-	}
-	// It may change the blank lines at either end of a literal one.
-	padded := strings.TrimLeft(node.Value, "\n\t") != node.Value || strings.HasSuffix(node.Value, "\n\n")
-	if node.Style&yaml.LiteralStyle != 0 && padded {
-		node.Style = yaml.DoubleQuotedStyle
-	}
-	// It turns a null that is not spelled out into '' in flow style.
-	for _, child := range node.Content {
-		if node.Style&yaml.FlowStyle != 0 && isNull(child) && child.Value == "" {
-			child.Value = "null"
-		}
-	}
-}
-
-// edit calls change for each tree, unless the edit would show in another place too.
-// With replaces it affects all that is under path, and otherwise only adds to path's parent.
-func (d *document) edit(path Path, replaces bool, change func(root *yaml.Node) error) error {
-	if err := d.prepareForEdits(); err != nil {
+	if errors.Is(err, errChangesMore) {
+		return fmt.Errorf("the document at line %d: %s %w", d.line, path, err)
+	} else if err != nil {
 		return fmt.Errorf("the document at line %d: %w", d.line, err)
 	}
-	var err error
-	switch {
-	case d.source == nil:
-	case d.isShared(path, replaces):
-		err = errShared
-	default:
-		err = change(d.source.Content[0])
-	}
-	if err == nil {
-		err = change(d.value)
-	}
-	if err != nil {
-		return fmt.Errorf("the document at line %d: %s %w", d.line, path, err)
-	}
 	return nil
 }
 
-func (d *document) isShared(path Path, replaces bool) bool {
-	if !replaces {
-		path = path[:len(path)-1]
+func (d *document) add(path Path, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
 	}
-	written, last := walk(d.source.Content[0], path)
-	resolved, _ := walk(d.value, path)
-	// Where the value goes on and the source does not, an alias or a merge key supplies the rest.
-	shared := len(written) < len(resolved) ||
-		slices.ContainsFunc(written, func(e entry) bool { return d.aliased[e.value()] })
-	if replaces && len(written) == len(path) {
-		visit(last, func(node *yaml.Node) { shared = shared || d.aliased[node] })
-	}
-	return shared
+	return d.edit(path, func(s *source, trail []entry) (string, error) {
+		if len(trail) == len(path) {
+			// The item that is there now moves down.
+			trail = trail[:len(trail)-1]
+		}
+		parent, rest := s.root, path[len(trail):]
+		if len(trail) > 0 {
+			parent = trail[len(trail)-1].value()
+		}
+		if len(parent.Content) == 0 && len(trail) > 0 {
+			return s.fill(trail, wrap(rest, encoded))
+		}
+		index := entryCount(parent)
+		if at, err := strconv.Atoi(rest[0]); err == nil && parent.Kind == yaml.SequenceNode {
+			index = min(at, index)
+		}
+		return s.insert(trail, entry{parent, index}, wrap(rest, encoded))
+	}, func(parent any, step string) any {
+		var added any
+		_ = json.Unmarshal(encoded, &added) // Marshal made it.
+		if isIndex(step) {
+			items, _ := parent.([]any)
+			at, err := strconv.Atoi(step)
+			if err != nil {
+				at = len(items)
+			}
+			return slices.Insert(items, min(at, len(items)), added)
+		}
+		return withField(parent, step, added)
+	})
 }
 
-// String returns the document's text as it came, unless edits have changed its value.
-func (d *document) String() string {
-	if d.body == "" {
-		return d.text
-	}
-	value := jsonOf(d.value)
-	if sameValue(value, d.original) {
-		return d.text
-	}
-	var encoded string
-	if d.source == nil {
-		encoded = d.encodeJSON()
-	} else {
-		encoded = d.encodeYAML(value)
-	}
-	return strings.ReplaceAll(d.header+encoded, "\n", d.eol)
+func (d *document) remove(path Path) error {
+	return d.edit(path, func(s *source, trail []entry) (string, error) {
+		if len(trail) < len(path) {
+			return s.text, nil
+		}
+		for len(trail) > 1 && entryCount(trail[len(trail)-1].parent) == 1 {
+			trail = trail[:len(trail)-1]
+			if text, ok := s.unfill(trail); ok {
+				return text, nil
+			}
+		}
+		return s.cut(trail), nil
+	}, func(parent any, step string) any {
+		if items, ok := parent.([]any); ok {
+			if at, err := strconv.Atoi(step); err == nil && at < len(items) {
+				return slices.Delete(items, at, at+1)
+			}
+			return items
+		}
+		return withField(parent, step, nil)
+	})
 }
 
-func (d *document) encodeJSON() string {
-	newline := "\n"
-	if d.jsonIndent == "" {
-		newline = ""
-	}
-	trailing := d.body[len(strings.TrimRight(d.body, " \t\n")):]
-	encoded := string(appendJSON(nil, d.value, newline, d.jsonIndent)) + trailing
-	// After a marker it is read as YAML.
-	if strings.Contains(d.header, documentMarker) {
-		return text.SafeFlowYAML(encoded)
-	}
-	return text.SafeJSON(encoded)
+func (d *document) substitute(path Path, old, replacement string) error {
+	return d.edit(path, func(s *source, trail []entry) (string, error) {
+		if len(trail) < len(path) {
+			return s.text, nil
+		}
+		start := s.offset(trail[len(trail)-1].value())
+		return s.text[:start] + strings.Replace(s.text[start:], old, replacement, 1), nil
+	}, func(parent any, step string) any {
+		fields, _ := parent.(map[string]any)
+		current, _ := fields[step].(string)
+		return withField(parent, step, strings.Replace(current, old, replacement, 1))
+	})
 }
 
-// encodeYAML returns text that is sure to read as value.
-func (d *document) encodeYAML(value json.RawMessage) string {
-	encoded, err := encodeYAML(d.source, d.compactLists)
-	// Escapes work only in double quotes. An unsafe character is nowhere else, unless the input had one.
-	if !strings.ContainsFunc(d.body, text.IsUnsafe) {
-		encoded = text.SafeFlowYAML(encoded)
+// edit makes one change twice, to the text and to the value, and keeps the text
+// only if the two agree. That catches anchors, merge keys and odd layouts alike.
+func (d *document) edit(
+	path Path, splice func(*source, []entry) (string, error), change func(parent any, step string) any,
+) error {
+	s, err := newSource(d.text, d.eol)
+	if err != nil {
+		return err
 	}
-	if readBack, _ := kubeyaml.YAMLToJSON([]byte(encoded)); err == nil && sameValue(readBack, value) {
-		return encoded
+	text, err := splice(s, s.walk(path))
+	if err != nil {
+		return err
 	}
-	// The encoder garbles a few rare layouts. The right value matters more than the comments.
-	plain, _ := Marshal(value) // The value is valid JSON.
-	// The header may end within a line, where block style cannot begin.
-	return "\n" + string(plain)
+
+	var want, got any
+	if err := json.Unmarshal(d.value, &want); err != nil {
+		return err
+	}
+	value, err := toJSON(text)
+	if err != nil || json.Unmarshal(value, &got) != nil ||
+		!reflect.DeepEqual(withoutEmpty(got), withoutEmpty(changed(want, path, change))) {
+		return errChangesMore
+	}
+	d.text, d.value = text, value
+	d.edits++
+	return nil
+}
+
+func isIndex(step string) bool {
+	_, err := strconv.Atoi(step)
+	return err == nil || step == Append
+}
+
+// wrap nests value so that path leads to it.
+func wrap(path Path, value []byte) []byte {
+	for _, step := range slices.Backward(path) {
+		if isIndex(step) {
+			value = fmt.Appendf(nil, "[%s]", value)
+		} else {
+			key, _ := json.Marshal(step) // A string always encodes.
+			value = fmt.Appendf(nil, "{%s:%s}", key, value)
+		}
+	}
+	return value
+}
+
+// changed applies change to the parent of the value at path.
+func changed(value any, path Path, change func(parent any, step string) any) any {
+	if len(path) == 1 {
+		return change(value, path[0])
+	}
+	if items, ok := value.([]any); ok {
+		if at, err := strconv.Atoi(path[0]); err == nil && at < len(items) {
+			items[at] = changed(items[at], path[1:], change)
+		}
+		return items
+	}
+	fields, _ := value.(map[string]any)
+	return withField(value, path[0], changed(fields[path[0]], path[1:], change))
+}
+
+func withField(parent any, key string, value any) any {
+	fields, ok := parent.(map[string]any)
+	if !ok {
+		fields = map[string]any{}
+	}
+	fields[key] = value
+	return fields
+}
+
+// withoutEmpty makes absent, null, [] and {} the same, as they are for the fields edited here.
+func withoutEmpty(value any) any {
+	switch value := value.(type) {
+	case []any:
+		for i := range value {
+			value[i] = withoutEmpty(value[i])
+		}
+		if len(value) == 0 {
+			return nil
+		}
+	case map[string]any:
+		for key := range value {
+			value[key] = withoutEmpty(value[key])
+			if value[key] == nil {
+				delete(value, key)
+			}
+		}
+		if len(value) == 0 {
+			return nil
+		}
+	}
+	return value
 }

@@ -1,8 +1,11 @@
 package manifest
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
 	"regexp"
 	"strings"
 
@@ -12,11 +15,12 @@ import (
 	"replicaguard.io/replicaguard/internal/text"
 )
 
+const jsonIndent = "  "
+
 // plainLines is text that a block scalar holds at any indentation and before any blank line.
-var plainLines = regexp.MustCompile(`^\S(?s:.*)\S\n$`)
+var plainLines = regexp.MustCompile(`^\S[^\r]*\S\n$`)
 
 // Marshal returns values as YAML documents, with fields in the order of their types.
-// Characters that a terminal would act on are escaped.
 func Marshal(values ...any) ([]byte, error) {
 	var documents []string
 	for _, value := range values {
@@ -24,43 +28,64 @@ func Marshal(values ...any) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		node, err := blockNode(encoded)
+		text, err := blockYAML(encoded, true)
 		if err != nil {
 			return nil, err
 		}
-		document, err := encodeYAML(node, true)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, text.SafeFlowYAML(document))
+		documents = append(documents, text)
 	}
 	return []byte(strings.Join(documents, "---\n")), nil
 }
 
-func encodeYAML(node *yaml.Node, compactLists bool) (string, error) {
+// toJSON reads a document as kubectl does.
+func toJSON(text string) (json.RawMessage, error) {
+	if data := []byte(text); json.Valid(data) {
+		return bytes.TrimSpace(data), nil
+	}
+	// YAMLToJSON stops after one value, and would hide whatever follows it.
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if first := new(yaml.Node); decoder.Decode(first) == nil {
+		if err := checkAliases(first); err != nil {
+			return nil, err
+		}
+		if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+			return nil, cmp.Or(err, errors.New("a second document begins without a --- line"))
+		}
+	}
+	return kubeyaml.YAMLToJSON([]byte(text))
+}
+
+// indentJSON takes the output of json.Marshal, on which Indent cannot fail.
+func indentJSON(value []byte, prefix string) string {
+	var out bytes.Buffer
+	_ = json.Indent(&out, value, prefix, jsonIndent)
+	return out.String()
+}
+
+func blockYAML(value []byte, compactLists bool) (string, error) {
+	var node yaml.Node
+	if err := yaml.Unmarshal([]byte(text.SafeFlowYAML(string(value))), &node); err != nil {
+		return "", err
+	}
+	toBlockStyle(&node)
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	if compactLists {
 		encoder.CompactSeqIndent()
 	}
-	err := errors.Join(encoder.Encode(node), encoder.Close())
-	return out.String(), err
+	err := errors.Join(encoder.Encode(&node), encoder.Close())
+	return text.SafeFlowYAML(out.String()), err
 }
 
-// blockNode converts JSON to YAML in block style.
-func blockNode(encoded []byte) (*yaml.Node, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text.SafeFlowYAML(string(encoded))), &document); err != nil {
-		return nil, err
+func toBlockStyle(node *yaml.Node) {
+	node.Style = 0
+	if node.Tag == "!!str" && needsQuotes(node.Value) {
+		node.Style = yaml.DoubleQuotedStyle
 	}
-	visit(&document, func(node *yaml.Node) {
-		node.Style = 0
-		if node.Tag == "!!str" && needsQuotes(node.Value) {
-			node.Style = yaml.DoubleQuotedStyle
-		}
-	})
-	return document.Content[0], nil
+	for _, child := range node.Content {
+		toBlockStyle(child)
+	}
 }
 
 func needsQuotes(value string) bool {
@@ -68,22 +93,10 @@ func needsQuotes(value string) bool {
 	if strings.ContainsFunc(value, text.IsUnsafe) {
 		return true
 	}
-	if strings.Contains(value, "\n") {
+	if lineBreak.MatchString(value) {
 		return !plainLines.MatchString(value)
 	}
 	// Kubernetes reads YAML 1.1, where a bare "no" is not a string.
 	var plain any
 	return kubeyaml.Unmarshal([]byte(value), &plain) != nil || plain != any(value)
-}
-
-func stringNode(value string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
-}
-
-// visit calls do for node and all nodes under it. It does not follow aliases.
-func visit(node *yaml.Node, do func(*yaml.Node)) {
-	do(node)
-	for _, child := range node.Content {
-		visit(child, do)
-	}
 }

@@ -3,13 +3,11 @@ package manifest
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
-	"sigs.k8s.io/yaml"
 )
 
 // listLayouts give the text before, of, between and after a List's items.
@@ -21,45 +19,42 @@ var listLayouts = [][4]string{
 	{`{"kind":"PodList","items":[`, `{"env":["é%d"]}`, ",", "]}"},
 }
 
-func TestAnEditInAListChangesOnlyItsItem(t *testing.T) {
-	type item struct {
-		Env []string `json:"env"`
-	}
-	itemsOf := func(t *rapid.T, stream *Stream) []item {
-		var list struct{ Items []item }
-		require.NoError(t, yaml.Unmarshal(stream.Bytes(), &list))
-		return list.Items
-	}
+func TestAListThatWasCutIsEditedAsAWholeOne(t *testing.T) {
 	checkSeeded(t, func(t *rapid.T) {
 		layout := rapid.SampledFrom(listLayouts).Draw(t, "layout")
 		items := make([]string, rapid.IntRange(1, 6).Draw(t, "items"))
 		for i := range items {
 			items[i] = fmt.Sprintf(layout[1], i)
 		}
-		stream, err := Parse(File{Data: []byte(layout[0] + strings.Join(items, layout[2]) + layout[3])})
+		cut, err := Parse(File{Data: []byte(layout[0] + strings.Join(items, layout[2]) + layout[3])})
 		require.NoError(t, err)
-		list, want := &Object{doc: stream.documents[0]}, itemsOf(t, stream)
+		d := cut.documents[0]
+		require.Len(t, d.items, len(items))
+		whole := &document{text: d.wholeText(), eol: d.eol}
+		require.NoError(t, whole.read())
 
 		for range 5 {
-			index := rapid.IntRange(0, len(want)-1).Draw(t, "index")
-			at, added := Path{"items"}.At(index), item{Env: []string{"new"}}
-			switch edit := rapid.IntRange(0, 3).Draw(t, "edit"); {
-			case edit == 0:
-				require.NoError(t, list.Add(at.To("env", Append), "more"))
-				want[index].Env = append(want[index].Env, "more")
-			case edit == 1:
-				require.NoError(t, list.Add(Path{"items", Append}, added))
-				want = append(want, added)
-			case edit == 2 && len(want) > 1:
-				require.NoError(t, list.Remove(at))
-				want = slices.Delete(want, index, index+1)
-			default:
-				require.NoError(t, list.Add(at, added))
-				want = slices.Insert(want, index, added)
+			at := Path{itemsKey}.At(rapid.IntRange(0, len(d.items)-1).Draw(t, "index"))
+			value, edit := any(map[string][]string{"env": {"new"}}), rapid.IntRange(0, 3).Draw(t, "edit")
+			switch edit {
+			case 0:
+				at, value = at.To("env", Append), "more"
+			case 1:
+				at = Path{itemsKey, Append}
 			}
-			require.Equal(t, want, itemsOf(t, stream))
-			if strings.Contains(layout[0], "# First.") {
-				require.Contains(t, string(stream.Bytes()), "# First.")
+			for _, target := range []*Object{{doc: d}, {doc: whole}} {
+				if edit == 2 && len(items) > 1 {
+					require.NoError(t, target.Remove(at))
+				} else {
+					require.NoError(t, target.Add(at, value))
+				}
+			}
+			require.Equal(t, whole.text, d.wholeText())
+			items = make([]string, len(d.items))
+			for i, item := range d.items {
+				want, err := whole.lookUp(Path{itemsKey}.At(i))
+				require.NoError(t, err)
+				require.JSONEq(t, string(want), string(item.value))
 			}
 		}
 	})

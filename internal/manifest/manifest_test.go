@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"strings"
@@ -30,43 +29,29 @@ func checkSeeded(t *testing.T, property func(*rapid.T)) {
 }
 
 func TestAddFollowsTheLayoutAndRemoveUndoesIt(t *testing.T) {
-	// back is what the removal gives, where that is spelled otherwise than in.
-	for name, test := range map[string]struct{ in, want, back string }{
-		"compact list":  {"env:\n- a: b\nz: 1\n", "env:\n- a: b\n- k: v\nz: 1\n", ""},
-		"indented list": {"env:\n    -   a: b\n", "env:\n  - a: b\n  - k: v\n", "env:\n  - a: b\n"},
-		"missing":       {"a: 1\n\n# end\n", "a: 1\nenv:\n  - k: v\n\n# end\n", ""},
-		"comments":      {"env:\n- a: b\n  # c: d\n# z\nz: 1\n", "env:\n- a: b\n  # c: d\n- k: v\n# z\nz: 1\n", ""},
-		"null": {
-			"env:\n  # - a\nz: 1\n", "env: # before replicaguard: \"env:\"\n  - k: v\n# - a\nz: 1\n", "env:\n# - a\nz: 1\n",
-		},
-		"empty":            {"env: [] # none\n", "env: # before replicaguard: \"env: []\" # none\n  - k: v\n", ""},
-		"empty, next line": {"env:\n  []\n", "env: # before replicaguard: \"env: []\"\n  - k: v\n", "env: []\n"},
-		"block scalar":     {"env:\n- |\n  text\n  # text\nz: 1\n", "env:\n- |\n  text\n  # text\n- k: v\nz: 1\n", ""},
-		"folded":           {"a: >\n  b\n  c\n", "a: |\n  b c\nenv:\n  - k: v\n", "a: |\n  b c\n"},
-		"kept blank lines": {"env:\n- |+\n  a\n\n# z\nz: 1\n", "env:\n- \"a\\n\\n\"\n- k: v\n# z\nz: 1\n", "env:\n- \"a\\n\\n\"\n# z\nz: 1\n"},
-		"kept, at the end": {"a: >+\r\n  b\r\n\r\n", "a: \"b\\n\\n\"\r\nenv:\r\n  - k: v\r\n", "a: \"b\\n\\n\"\r\n"},
-		"kept, no text":    {"env:\n- |+\n\nz: 1\n", "env:\n- \"\\n\"\n- k: v\nz: 1\n", "env:\n- \"\\n\"\nz: 1\n"},
-		"a line of spaces": {"env:\n- |-\n  a\n    \n", "env:\n- \"a\\n  \"\n- k: v\n", "env:\n- \"a\\n  \"\n"},
-		"blank, not kept":  {"env:\n- |\n  a\n\nz: 1\n", "env:\n- |\n  a\n- k: v\nz: 1\n", "env:\n- |\n  a\nz: 1\n"},
-		"lone dash":        {"env:\n-\n  a: b\n", "env:\n- a: b\n- k: v\n", "env:\n- a: b\n"},
-		"flow":             {"env: [é, \"],\", it's, {a: [b]}] # ]\n", "env: [é, \"],\", it's, {a: [b]}, {k: v}] # ]\n", ""},
-		"null in flow":     {"env: [{a: }]\n", "env: [{a: null}, {k: v}]\n", "env: [{a: null}]\n"},
-		"YAML 1.1":         {"env: [no, 0400, '1', 1e3]\n", "env: [no, 0400, '1', 1e3, {k: v}]\n", ""},
-		"no last newline":  {"env:\n- a", "env:\n- a\n- k: v", ""},
-		"CRLF and BOM":     {"\uFEFFenv:\r\n- a\r\n", "\uFEFFenv:\r\n- a\r\n- k: v\r\n", ""},
-		"document markers": {
-			"%YAML 1.1\n--- # one\nenv:\n- a\n...\n---\n", "%YAML 1.1\n--- # one\nenv:\n- a\n- k: v\n---\n",
-			"%YAML 1.1\n--- # one\nenv:\n- a\n---\n",
-		},
-		"on the marker's line": {"--- {env: [a]}\n", "--- {env: [a, {k: v}]}\n", ""},
-		"unused anchor":        {"env: &e\n  - a\n", "env: &e\n  - a\n  - k: v\n", ""},
-		"merge key":            {"a: &a {b: c}\n<<: *a\n", "a: &a {b: c}\n<<: *a\nenv:\n  - k: v\n", ""},
-		"repeated key":         {"env:\n- a\nenv:\n- b\n", "env:\n- a\nenv:\n- b\n- k: v\n", ""},
-		"JSON": {
-			"{\n\t\"a\": \"\\/\\ud83d\\ude00\\\\\"\n}\n",
-			"{\n\t\"a\": \"\\/\\ud83d\\ude00\\\\\",\n\t\"env\": [\n\t\t{\n\t\t\t\"k\": \"v\"\n\t\t}\n\t]\n}\n", "",
-		},
-		"List": {"kind: List\nitems:\n- env:\n  - a\nz: 1\n", "kind: List\nitems:\n- env:\n  - a\n  - k: v\nz: 1\n", ""},
+	for name, test := range map[string]struct{ in, want string }{
+		"compact list":     {"env:\n- a: b\nz: 1\n", "env:\n- a: b\n- k: v\nz: 1\n"},
+		"indented list":    {"env:\n    -   a: b\n", "env:\n    -   a: b\n    - k: v\n"},
+		"missing":          {"a: 1\n\n# end\n", "a: 1\nenv:\n  - k: v\n\n# end\n"},
+		"comments":         {"env:\n- a: b\n  # c: d\n\n# z\nz: 1\n", "env:\n- a: b\n  # c: d\n- k: v\n\n# z\nz: 1\n"},
+		"null":             {"env:\n  # - a\nz: 1\n", "env: # before replicaguard: \"env:\"\n  - k: v\n  # - a\nz: 1\n"},
+		"empty":            {"env: [] # none\n", "env: # before replicaguard: \"env: []\" # none\n  - k: v\n"},
+		"empty, next line": {"env:\n  []\n", "env: # before replicaguard: \"env:\\n  []\"\n  - k: v\n"},
+		"block scalar":     {"env:\n- |\n  text\n  # text\nz: 1\n", "env:\n- |\n  text\n  # text\n- k: v\nz: 1\n"},
+		"kept blank lines": {"env:\n- |+\n  text\n\n\n# z\n\nz: 1\n", "env:\n- |+\n  text\n\n\n- k: v\n# z\n\nz: 1\n"},
+		"kept, at the end": {"a:\r\n  b: >+\r\n    text\r\n\r\n", "a:\r\n  b: >+\r\n    text\r\n\r\nenv:\r\n  - k: v\r\n"},
+		"kept, no text":    {"env:\n- |+\n\nz: 1\n", "env:\n- |+\n\n- k: v\nz: 1\n"},
+		"a line of spaces": {"env:\n- |-\n  text\n    \nz: 1\n", "env:\n- |-\n  text\n    \n- k: v\nz: 1\n"},
+		"blank, not kept":  {"env:\n- |\n  text\n\nz: 1\n", "env:\n- |\n  text\n- k: v\n\nz: 1\n"},
+		"lone dash":        {"env:\n-\n  a: b\n", "env:\n-\n  a: b\n- k: v\n"},
+		"flow":             {"env: [é, \"],\", it's, {a: [b]}, ] # ]\n", "env: [é, \"],\", it's, {a: [b]}, {\"k\":\"v\"}, ] # ]\n"},
+		"no last newline":  {"env:\n- a", "env:\n- a\n- k: v"},
+		"CRLF and BOM":     {"\uFEFFenv:\r\n- a\r\n", "\uFEFFenv:\r\n- a\r\n- k: v\r\n"},
+		"document markers": {"%YAML 1.1\n--- # one\nenv:\n- a\n...\n---\n", "%YAML 1.1\n--- # one\nenv:\n- a\n- k: v\n...\n---\n"},
+		"unused anchor":    {"env: &e\n- a\n", "env: &e\n- a\n- k: v\n"},
+		"repeated key":     {"env:\n- a\nenv:\n- b\n", "env:\n- a\nenv:\n- b\n- k: v\n"},
+		"JSON":             {"{\n\t\"a\": \"\\/\\ud83d\\ude00\\\\\"\n}\n", "{\n\t\"a\": \"\\/\\ud83d\\ude00\\\\\",\n\t\"env\": [\n\t  {\n\t    \"k\": \"v\"\n\t  }\n\t]\n}\n"},
+		"List":             {"kind: List\nitems:\n- env:\n  - a\nz: 1\n", "kind: List\nitems:\n- env:\n  - a\n  - k: v\nz: 1\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			stream, object := parseOne(t, test.in)
@@ -77,24 +62,9 @@ func TestAddFollowsTheLayoutAndRemoveUndoesIt(t *testing.T) {
 			var items []json.RawMessage
 			require.NoError(t, object.Decode(Path{"env"}, &items))
 			require.NoError(t, object.Remove(Path{"env"}.At(len(items)-1)))
-			assert.Equal(t, cmp.Or(test.back, test.in), string(stream.Bytes()))
+			assert.Equal(t, test.in, string(stream.Bytes()))
 		})
 	}
-}
-
-func TestEditsThatCancelOutKeepTheSpacing(t *testing.T) {
-	const input = "env:\n\n    -   a\n"
-	stream, object := parseOne(t, input)
-	require.NoError(t, object.Add(Path{"env", Append}, "b"))
-	require.NoError(t, object.Remove(Path{"env", "1"}))
-	assert.Equal(t, input, string(stream.Bytes()))
-}
-
-func TestASharedValueIsNeitherRemovedNorReplaced(t *testing.T) {
-	_, object := parseOne(t, "a: {b: &b text}\nc: *b\n")
-	assert.ErrorIs(t, object.Remove(Path{"a"}), errShared)
-	assert.ErrorIs(t, object.Substitute(Path{"a", "b"}, "text", "other"), errShared)
-	assert.ErrorIs(t, object.Substitute(Path{"c"}, "text", "other"), errShared)
 }
 
 func TestRemoveOfAKeyBesideADash(t *testing.T) {

@@ -6,15 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // Append names the end of a list, as the last step of a Path.
 const Append = "-"
-
-// maxListDepth bounds the work, since each level of a List in a List is read again.
-const maxListDepth = 10
 
 // Path leads from an object to a value in it, by keys and list indexes.
 type Path []string
@@ -40,39 +35,53 @@ type Object struct {
 
 	doc  *document
 	path Path
+	// value is the object as JSON, good while doc has had this many edits.
+	value json.RawMessage
+	edits int
 }
 
-// objects returns the object that node holds, or the items if it is a List.
-func (d *document) objects(path Path, node *yaml.Node) ([]*Object, error) {
-	value := jsonOf(node)
-	if isNull(node) {
+func isList(kind string) bool { return strings.HasSuffix(kind, "List") }
+
+func (d *document) allObjects() ([]*Object, error) {
+	if d.items == nil {
+		return d.objects(nil, d.value)
+	}
+	values := make([]json.RawMessage, len(d.items))
+	for i, item := range d.items {
+		values[i] = item.value
+	}
+	return d.itemObjects(nil, values)
+}
+
+func (d *document) objects(path Path, value json.RawMessage) ([]*Object, error) {
+	if string(value) == "null" {
 		return nil, nil
 	}
+	object := &Object{doc: d, path: path, value: value, edits: d.edits}
 	if value[0] != '{' {
 		return nil, fmt.Errorf("the document at line %d is not a Kubernetes object: remove it, or fix what printed it",
 			d.line)
 	}
-	object := &Object{doc: d, path: path}
 	if err := json.Unmarshal(value, object); err != nil {
 		return nil, fmt.Errorf("the document at line %d is not a Kubernetes object: %w", d.line, err)
 	}
-	if !strings.HasSuffix(object.Kind, "List") {
+	if !isList(object.Kind) {
 		return []*Object{object}, nil
 	}
 
-	if len(path)/2 >= maxListDepth {
-		return nil, fmt.Errorf("the List at line %d nests more than %d Lists: use one", d.line, maxListDepth)
+	var list struct {
+		Items []json.RawMessage `json:"items"`
 	}
-	trail, items := walk(node, Path{"items"})
-	if len(trail) == 0 || isNull(items) {
-		return nil, nil
+	if err := json.Unmarshal(value, &list); err != nil {
+		return nil, fmt.Errorf("the List at line %d: %w", d.line, err)
 	}
-	if expand(items).Kind != yaml.SequenceNode {
-		return nil, fmt.Errorf("the List at line %d: its items are not a list", d.line)
-	}
+	return d.itemObjects(path, list.Items)
+}
+
+func (d *document) itemObjects(list Path, items []json.RawMessage) ([]*Object, error) {
 	var objects []*Object
-	for i, item := range items.Content {
-		found, err := d.objects(path.To("items").At(i), item)
+	for i, item := range items {
+		found, err := d.objects(list.To(itemsKey).At(i), item)
 		if err != nil {
 			return nil, err
 		}
@@ -96,66 +105,61 @@ func (o *Object) Annotation(key string) string {
 
 // Decode reads the current value at path, as encoding/json does. A missing value reads as null.
 func (o *Object) Decode(path Path, into any) error {
-	whole := o.path.To(path...)
-	trail, node := walk(o.doc.value, whole)
-	if len(trail) == len(whole) {
-		return json.Unmarshal(jsonOf(node), into)
+	if o.edits != o.doc.edits {
+		value, err := o.doc.lookUp(o.path)
+		if err != nil {
+			return err
+		}
+		o.value, o.edits = value, o.doc.edits
 	}
-	step := whole[len(trail)]
-	if node.Kind == yaml.MappingNode || isNull(node) || node.Kind == yaml.SequenceNode && isIndex(step) {
-		return json.Unmarshal([]byte("null"), into)
+	value, err := lookUp(o.value, path)
+	if err != nil {
+		return err
 	}
-	return fmt.Errorf("%s: what should hold %q is not a mapping", path, step)
+	return json.Unmarshal(value, into)
 }
 
 // Add puts value at a key that does not exist yet, or before a list index, and
 // makes the parents that are missing.
 func (o *Object) Add(path Path, value any) error {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	block, err := blockNode(encoded)
-	if err != nil {
-		return err
-	}
-	path = o.path.To(path...)
-	return o.doc.edit(path, false, func(root *yaml.Node) error {
-		if root == o.doc.value {
-			return add(root, path, rawJSON(indentJSON(encoded, o.doc.jsonIndent, len(path))))
-		}
-		return add(root, path, block)
-	})
+	return o.doc.change(o.path.To(path...), func(d *document, at Path) error { return d.add(at, value) })
 }
 
 // Remove takes out the value at path. A parent that it leaves empty goes too,
 // or back to the empty value that Add found there.
 func (o *Object) Remove(path Path) error {
-	path = o.path.To(path...)
-	return o.doc.edit(path, true, func(root *yaml.Node) error {
-		remove(root, path)
-		return nil
-	})
+	return o.doc.change(o.path.To(path...), (*document).remove)
 }
 
 // Substitute replaces the first old in the string at path, and keeps its quoting.
 func (o *Object) Substitute(path Path, old, replacement string) error {
-	var current string
-	if err := o.Decode(path, &current); err != nil {
-		return err
-	}
-	path = o.path.To(path...)
-	return o.doc.edit(path, true, func(root *yaml.Node) error {
-		_, node := walk(root, path)
-		if node.Kind != yaml.ScalarNode {
-			return errShared
-		}
-		node.Tag, node.Value = "!!str", strings.Replace(current, old, replacement, 1)
-		return nil
+	return o.doc.change(o.path.To(path...), func(d *document, at Path) error {
+		return d.substitute(at, old, replacement)
 	})
 }
 
-func isIndex(step string) bool {
-	_, err := strconv.Atoi(step)
-	return err == nil || step == Append
+func lookUp(value json.RawMessage, path Path) (json.RawMessage, error) {
+	for _, step := range path {
+		var next json.RawMessage
+		if index, err := strconv.Atoi(step); err == nil && value[0] == '[' {
+			var items []json.RawMessage
+			if err := json.Unmarshal(value, &items); err != nil {
+				return nil, err
+			}
+			if index < len(items) {
+				next = items[index]
+			}
+		} else {
+			var fields map[string]json.RawMessage
+			if json.Unmarshal(value, &fields) != nil {
+				return nil, fmt.Errorf("%s: what should hold %q is not a mapping", path, step)
+			}
+			next = fields[step]
+		}
+		if next == nil {
+			return json.RawMessage("null"), nil
+		}
+		value = next
+	}
+	return value, nil
 }

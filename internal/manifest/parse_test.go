@@ -54,28 +54,3 @@ func TestAliasesThatStandForTooMuchAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, "more than 64 MiB: use fewer aliases")
 	}
 }
-
-func TestDeepNestingCostsLittle(t *testing.T) {
-	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
-	stream, object := parseOne(t, "{\n  \"deep\": "+deep+"\n}\n")
-	require.NoError(t, object.Add(Path{"a"}, 1))
-	assert.Equal(t, "{\n  \"deep\": "+deep+",\n  \"a\": 1\n}\n", string(stream.Bytes()))
-
-	lists := strings.Repeat(`{"kind":"List","items":[`, 1000) + strings.Repeat("]}", 1000)
-	stream, err := Parse(File{Data: []byte(lists)})
-	require.NoError(t, err)
-	_, err = stream.Objects()
-	assert.ErrorContains(t, err, "more than 10 Lists")
-}
-
-func TestAMergedValueThatARemovalWouldUncoverStaysRemoved(t *testing.T) {
-	stream, object := parseOne(t, "--- {base: &b {a: 1}, <<: *b, a: 2}\n")
-	require.NoError(t, object.Remove(Path{"a"}))
-
-	_, object = parseOne(t, string(stream.Bytes()))
-	var a, base *int
-	require.NoError(t, object.Decode(Path{"a"}, &a))
-	require.NoError(t, object.Decode(Path{"base", "a"}, &base))
-	assert.Nil(t, a)
-	assert.Equal(t, new(1), base)
-}

@@ -1,12 +1,9 @@
-// Package manifest edits Kubernetes manifests in YAML or JSON.
-//
-// A document whose value does not change stays byte for byte. An edited one is encoded again from yaml.v3 nodes:
-// it keeps its comments, order and quoting, but not its blank lines or indentation. An edit that a YAML alias
-// would carry to another place is refused.
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,45 +14,49 @@ import (
 // Stream is YAML documents, or JSON objects one after another.
 type Stream struct {
 	documents []*document
-	// parsed is the documents before any was added or removed.
-	parsed []*document
+	// parsed is the documents before any edit.
+	parsed []document
 	eol    string
 	json   bool
 	// How the input began and ended, so that Bytes can do the same.
-	hasBOM, unterminated bool
+	marked, unterminated bool
 }
 
-// Bytes returns the stream as UTF-8. Edits that cancel out leave the whole text as it came.
+// Bytes returns the stream as UTF-8, with everything that was not edited as
+// it came. Edits that cancel out leave the whole text as it came.
 func (s *Stream) Bytes() []byte {
-	var before, after strings.Builder
-	unchanged := len(s.parsed) == len(s.documents)
-	for _, d := range s.parsed {
-		before.WriteString(d.text)
+	var out bytes.Buffer
+	if s.marked {
+		out.WriteString(byteOrderMark)
 	}
+	unchanged := slices.EqualFunc(s.parsed, s.documents, func(old document, d *document) bool {
+		return sameValue(old.value, d.value) && slices.EqualFunc(old.items, d.items, func(a, b item) bool {
+			return sameValue(a.value, b.value)
+		})
+	})
 	for i, d := range s.documents {
-		encoded := d.String()
-		after.WriteString(encoded)
-		// A document that Replace added may equal the one that it removed.
-		unchanged = unchanged && encoded == d.text && sameValue(s.parsed[i].original, d.original)
-	}
-	out := after.String()
-	if unchanged {
-		out = before.String()
-	}
-	if s.hasBOM {
-		out = byteOrderMark + out
+		if unchanged {
+			d = &s.parsed[i]
+		}
+		out.WriteString(d.wholeText())
 	}
 	if s.unterminated {
-		out = strings.TrimSuffix(out, s.eol)
+		return bytes.TrimSuffix(out.Bytes(), []byte(s.eol))
 	}
-	return []byte(out)
+	return out.Bytes()
+}
+
+func sameValue(a, b json.RawMessage) bool {
+	var left, right any
+	return bytes.Equal(a, b) ||
+		json.Unmarshal(a, &left) == nil && json.Unmarshal(b, &right) == nil && reflect.DeepEqual(left, right)
 }
 
 // Objects lists the objects in order, with the items of a List in its place.
 func (s *Stream) Objects() ([]*Object, error) {
 	var objects []*Object
 	for _, d := range s.documents {
-		found, err := d.objects(nil, d.value)
+		found, err := d.allObjects()
 		if err != nil {
 			return nil, inFile(d.file, err)
 		}
@@ -110,13 +111,12 @@ func (s *Stream) newDocument(value any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	content := text.SafeJSON(string(indentJSON(encoded, "  ", 0))) + "\n"
+	text := text.SafeJSON(indentJSON(encoded, "")) + "\n"
 	if !s.json {
-		block, err := Marshal(value)
-		if err != nil {
+		if text, err = blockYAML(encoded, true); err != nil {
 			return nil, err
 		}
-		content = documentMarker + "\n" + string(block)
+		text = documentMarker + "\n" + text
 	}
-	return &document{text: strings.ReplaceAll(content, "\n", s.eol), original: encoded, value: rawJSON(encoded)}, nil
+	return &document{text: strings.ReplaceAll(text, "\n", s.eol), eol: s.eol, value: encoded}, nil
 }

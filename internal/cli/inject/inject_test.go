@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -124,12 +123,6 @@ func find[T any](t *testing.T, text, kind string) (found T) {
 	return found
 }
 
-// unspaced drops the spacing that an edited document does not keep: blank lines, and runs of spaces before a comment.
-func unspaced(text string) string {
-	text = regexp.MustCompile(`(\r?\n)(\r?\n)+`).ReplaceAllString(text, "$1")
-	return regexp.MustCompile(` +#`).ReplaceAllString(text, " #")
-}
-
 func TestCommentsSurviveWhereverTheyStand(t *testing.T) {
 	lines := strings.SplitAfter(sample(t), "\n")
 	legacy := everyWay(t)["legacy"]
@@ -147,6 +140,15 @@ func TestCommentsSurviveWhereverTheyStand(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCommentsInFlowListsAndAfterAnchorsStayWhereTheyAre(t *testing.T) {
+	const args = "          command: &command # After an anchor.\n            - run\n" +
+		"          envFrom: [ # After a bracket.\n          ]\n          ports:\n"
+	input := sample(t, "          ports:\n", args)
+	injected := run(t, input, withImage)
+	assert.Contains(t, injected, args)
+	assert.Equal(t, input, run(t, injected, flags{Reverse: true}))
 }
 
 func podOf(t *testing.T, text string) corev1.PodTemplateSpec {
@@ -204,7 +206,7 @@ func TestEveryFormGivesTheSameObjectsAndComesBack(t *testing.T) {
 				assert.Equal(t, want[3:], got[3:])
 				assert.Equal(t, podOf(t, run(t, sample(t), options)), podOf(t, injected))
 				assert.Equal(t, injected, run(t, injected, options), "a second run")
-				assert.Equal(t, unspaced(input), unspaced(run(t, injected, flags{Reverse: true})), "the reverse")
+				assert.Equal(t, input, run(t, injected, flags{Reverse: true}), "the reverse")
 			})
 		}
 	}
@@ -244,7 +246,7 @@ func TestOneWayReplacesAnother(t *testing.T) {
 	for _, input := range []string{sample(t), sample(t, "      volumes: []\n", ownToken, "          ports:\n", ownMount)} {
 		for from, first := range ways {
 			injected := run(t, input, first)
-			assert.Equal(t, unspaced(input), unspaced(run(t, injected, flags{Reverse: true})), from)
+			assert.Equal(t, input, run(t, injected, flags{Reverse: true}), from)
 			for to, second := range ways {
 				second.Reset = true
 				assert.Equal(t, run(t, input, second), run(t, injected, second), "%s to %s", from, to)
@@ -270,7 +272,7 @@ func TestTwoOperatorsInOneFileStayApart(t *testing.T) {
 	shop.Workload, bank.Workload = "deployment/sh*p", "ops/Deployment/bank"
 	both := run(t, run(t, input, shop), bank)
 	assert.Equal(t, both, run(t, both, shop))
-	assert.Equal(t, unspaced(run(t, input, bank)), unspaced(run(t, both, flags{Reverse: true, Workload: "shop"})))
+	assert.Equal(t, run(t, input, bank), run(t, both, flags{Reverse: true, Workload: "shop"}))
 }
 
 func TestPolicyBecomesAConfigMap(t *testing.T) {

@@ -92,7 +92,7 @@ func TestSharedVolumeDoesNotHoldClusterAutoscalerUp(t *testing.T) {
 		injected := string(result.Output)
 		assert.Equal(t, want, podOf(t, injected).Annotations[evictableAnnotation])
 		assert.Equal(t, want == "", strings.Contains(strings.Join(result.Notes, "\n"), "Cluster Autoscaler"), stated)
-		assert.Equal(t, unspaced(input), unspaced(run(t, injected, flags{Reverse: true})))
+		assert.Equal(t, input, run(t, injected, flags{Reverse: true}))
 	}
 }
 

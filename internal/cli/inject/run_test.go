@@ -22,7 +22,7 @@ func TestSeveralWorkloadsInOneRunEqualOneRunEach(t *testing.T) {
 			both := on(input, "shop,bank,deployment/sh*")
 			assert.Equal(t, on(on(input, "shop"), "bank"), both, "%s, %s", form, way)
 			assert.Equal(t, both, on(both, "bank,shop"), "%s, %s", form, way)
-			assert.Equal(t, unspaced(input), unspaced(run(t, both, flags{Reverse: true, Workload: "shop,bank"})), "%s, %s", form, way)
+			assert.Equal(t, input, run(t, both, flags{Reverse: true, Workload: "shop,bank"}), "%s, %s", form, way)
 
 			for _, options.Output = range []Output{OutputPatch, OutputResources} {
 				assert.Equal(t, on(input, "shop")+"---\n"+on(input, "bank"), on(input, "shop,bank"), "%s, %s", form, way)
@@ -63,7 +63,7 @@ func TestAContainerThatEndsInKeptBlankLinesKeepsThem(t *testing.T) {
 			containers := podOf(t, injected).Spec.Containers
 			operator := containers[len(containers)-1]
 			assert.Contains(t, append(operator.Command, operator.Env[0].Value), "run\n\n", way)
-			assert.Equal(t, decode(t, input), decode(t, run(t, injected, flags{Reverse: true})), way)
+			assert.Equal(t, input, run(t, injected, flags{Reverse: true}), way)
 		}
 	}
 }
