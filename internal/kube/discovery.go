@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// coreVersion is the one group version that /apis does not list.
+var coreVersion = schema.GroupVersion{Version: "v1"}
+
 // Served is one version of a resource, as discovery lists it.
 type Served struct {
 	Ref
@@ -40,10 +43,14 @@ func (c *Client) DiscoverResource(ctx context.Context, resource schema.GroupVers
 // Discover finds the resource of a kind, at its most preferred version. As in the HPA controller,
 // the kind may be in all lower case. It returns nil if the server has no such kind.
 func (c *Client) Discover(ctx context.Context, kind schema.GroupKind) (*Served, error) {
-	// The group is looked up in the server's list, so that a name from an object never becomes a path.
-	versions, err := c.groupVersions(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("discover %s: %w", kind, err)
+	versions := []schema.GroupVersion{coreVersion}
+	if kind.Group != coreVersion.Group {
+		// The group is looked up in the server's list, so that a name from an object never becomes a path.
+		var err error
+		versions, err = c.groupVersions(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("discover %s: %w", kind, err)
+		}
 	}
 	for _, gv := range versions {
 		if gv.Group != kind.Group {
@@ -82,7 +89,7 @@ func (c *Client) DiscoverAll(ctx context.Context) (all []Served, failed []string
 func (c *Client) groupVersions(ctx context.Context) ([]schema.GroupVersion, error) {
 	var list metav1.APIGroupList
 	err := c.call(ctx, Call{Path: "/apis"}, &list)
-	versions := []schema.GroupVersion{{Version: "v1"}}
+	versions := []schema.GroupVersion{coreVersion}
 	for _, group := range list.Groups {
 		for _, v := range group.Versions {
 			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: v.Version})

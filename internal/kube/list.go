@@ -18,6 +18,7 @@ type ListOptions struct {
 
 // List calls visit for each object that matches a label selector.
 // It returns the resourceVersion from which a watch continues the list.
+// visit must not block or call the server, since it runs within the time limit of the page.
 func List[T any](ctx context.Context, c *Client, r Ref, selector string, visit func(*T)) (string, error) {
 	version, err := c.ReadList(ctx, r, ListOptions{LabelSelector: selector, Retry: true}, Decoding(visit))
 	return version, r.Permission("list").Explain(err)

@@ -66,7 +66,11 @@ func ParseArgs(args []string) (Options, error) {
 	flags.SetOutput(io.Discard)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	options.AddFlags(flags)
-	err := flags.Parse(args)
+	err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		// The value may be a $(VARIABLE) that only the kubelet can expand. Such a flag is skipped.
+		_ = flags.Set(flag.Name, value)
+		return nil
+	})
 	return options, err
 }
 

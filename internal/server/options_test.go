@@ -15,3 +15,9 @@ func TestParseArgsReadsAContainersCommandLine(t *testing.T) {
 	assert.Equal(t, "audit", options.Mode)
 	assert.Equal(t, "127.0.0.1:6444", options.Listen)
 }
+
+func TestParseArgsSkipsAValueThatTheKubeletHasYetToExpand(t *testing.T) {
+	options, err := ParseArgs([]string{"serve", "--shutdown-delay=$(DELAY)", "--mode", "audit"})
+	require.NoError(t, err)
+	assert.Equal(t, "audit", options.Mode)
+}

@@ -49,7 +49,12 @@ func (p *Proxy) finishShutdowns(x *exchange, autoscaler string) {
 	for _, zero := range p.correctedZeros.Values() {
 		isAffected := zero.Caller == x.Caller && zero.Namespace == x.Info.Namespace &&
 			(autoscaler == "" || autoscaler == zero.decision.Autoscaler.Name)
-		if !isAffected || time.Since(zero.at) > shutdownWithin {
+		if time.Since(zero.at) > shutdownWithin {
+			// It holds the caller's token, so it should not outlast its use.
+			p.correctedZeros.Remove(keyOf(&zero.Write))
+			continue
+		}
+		if !isAffected {
 			continue
 		}
 		now, err := p.current(ctx, zero.write)

@@ -165,37 +165,41 @@ func (c *checker) clientsOf(ctx context.Context, hosts []string, p *policy.Polic
 			namespaces = append(namespaces, namespace)
 		}
 	}
-	seen := map[string]bool{}
+	seen := map[guard.Workload]bool{}
 	for _, namespace := range distinct(namespaces) {
+		var clients []*corev1.Pod
 		_, err := kube.List(ctx, c.client, guard.Pods.In(namespace), "", func(pod *corev1.Pod) {
-			who := guard.WorkloadOf(pod).Title()
-			for _, container := range pod.Spec.Containers {
-				if host := hostAmong(container, hosts); host != "" && guard.IsActive(pod) && !seen[who] {
-					seen[who] = true
-					c.checkRouted(guard.Account(pod.Namespace, pod.Spec), p)
-					trusts = append(trusts, c.trustOf(ctx, pod, container, trust{who: who, host: host}))
-				}
+			if id := guard.WorkloadOf(pod); guard.IsActive(pod) && !seen[id] && clientContainer(pod, hosts) != nil {
+				seen[id] = true
+				clients = append(clients, pod)
 			}
 		})
 		if err != nil {
 			c.unknown(certificateCheck, err)
 		}
+		for _, pod := range clients {
+			c.checkRouted(guard.Account(pod.Namespace, pod.Spec), p)
+			trusts = append(trusts, c.trustOf(ctx, pod, *clientContainer(pod, hosts)))
+		}
 	}
 	return trusts
 }
 
-// hostAmong returns a container's API server if that is one of the Services, under a longer or shorter name too.
-func hostAmong(container corev1.Container, services []string) string {
-	host := guard.ContainerHost(container)
-	if host != "" && slices.ContainsFunc(services, func(service string) bool {
-		return strings.HasPrefix(host+".", service+".") || host+".svc" == service
-	}) {
-		return host
+// clientContainer returns the first that is pointed at one of the Services, under a longer or shorter name too, or nil.
+func clientContainer(pod *corev1.Pod, services []string) *corev1.Container {
+	for _, container := range pod.Spec.Containers {
+		host := guard.ContainerHost(container)
+		for _, service := range services {
+			if strings.HasPrefix(host+".", service+".") || host+".svc" == service {
+				return &container
+			}
+		}
 	}
-	return ""
+	return nil
 }
 
-func (c *checker) trustOf(ctx context.Context, pod *corev1.Pod, container corev1.Container, t trust) trust {
+func (c *checker) trustOf(ctx context.Context, pod *corev1.Pod, container corev1.Container) trust {
+	t := trust{who: guard.WorkloadOf(pod).Title(), host: guard.ContainerHost(container)}
 	for _, mount := range container.VolumeMounts {
 		configMap, key := sourceOf(pod, mount.Name, "ca.crt")
 		if mount.MountPath != guard.CADir(container) || configMap == "" {
