@@ -2,6 +2,8 @@ package integration
 
 import (
 	"context"
+	"flag"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -23,6 +25,11 @@ var startShared = sync.OnceValues(func() (*cluster.Cluster, error) {
 })
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		fmt.Println("-short leaves out the tests that need a cluster")
+		return
+	}
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	defer func() { stopShared() }()
 	m.Run()

@@ -2,6 +2,8 @@ package guard
 
 import (
 	"context"
+	"flag"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +26,11 @@ var startShared = sync.OnceValues(func() (*cluster.Cluster, error) {
 })
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		fmt.Println("-short leaves out the tests that need a cluster")
+		return
+	}
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	defer func() { stopShared() }()
 	m.Run()
