@@ -29,7 +29,7 @@ type Write struct {
 	Resource  rewrite.Resource
 	Namespace string
 	// Name is empty in a create until its body is known.
-	Name    string
+	Name     string
 	IsCreate bool
 	// IsStatusWrite says that it goes to the status subresource.
 	IsStatusWrite bool
@@ -56,7 +56,7 @@ type Write struct {
 	AnnotationRefused, StartRefused bool
 
 	// Body is nil if it was not read, and then BodyErr may say why.
-	Body   *rewrite.Write
+	Body    *rewrite.Write
 	BodyErr error
 }
 
