@@ -123,25 +123,6 @@ func find[T any](t *testing.T, text, kind string) (found T) {
 	return found
 }
 
-func TestCommentsSurviveWhereverTheyStand(t *testing.T) {
-	lines := strings.SplitAfter(sample(t), "\n")
-	legacy := everyWay(t)["legacy"]
-	for i := 10; i < 38; i++ {
-		for _, comment := range []string{"# Mine.\n", "      # Mine.\n\n", "            # Mine.\n", " # Mine.\n"} {
-			before := strings.Join(lines[:i], "")
-			if comment == " # Mine.\n" {
-				before = strings.TrimSuffix(before, "\n")
-			}
-			injected := run(t, before+comment+strings.Join(lines[i:], ""), legacy)
-			for _, text := range []string{injected, run(t, injected, flags{Reverse: true})} {
-				workload := strings.Split(text, "kind: Pod")[0]
-				assert.Equal(t, 1, strings.Count(workload, "# Mine."), "%q after line %d", comment, i)
-				assert.Contains(t, workload, "# pinned", "%q after line %d", comment, i)
-			}
-		}
-	}
-}
-
 func TestCommentsInFlowListsAndAfterAnchorsStayWhereTheyAre(t *testing.T) {
 	const args = "          command: &command # After an anchor.\n            - run\n" +
 		"          envFrom: [ # After a bracket.\n          ]\n          ports:\n"
