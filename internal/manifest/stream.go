@@ -111,12 +111,13 @@ func (s *Stream) newDocument(value any) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := text.SafeJSON(indentJSON(encoded, "")) + "\n"
+	content := text.SafeJSON(indentJSON(encoded, "")) + "\n"
 	if !s.json {
-		if text, err = blockYAML(encoded, true); err != nil {
+		content, err = blockYAML(encoded, true)
+		if err != nil {
 			return nil, err
 		}
-		text = documentMarker + "\n" + text
+		content = documentMarker + "\n" + content
 	}
-	return &document{text: strings.ReplaceAll(text, "\n", s.eol), eol: s.eol, value: encoded}, nil
+	return &document{text: strings.ReplaceAll(content, "\n", s.eol), eol: s.eol, value: encoded}, nil
 }
