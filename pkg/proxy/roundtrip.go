@@ -61,7 +61,10 @@ func (p *Proxy) roundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, x.abortErrorOr(err)
 	}
-	return p.streamResponse(x), nil
+	resp := p.streamResponse(x)
+	// A stopped timer keeps the exchange alive for seconds after the request, so that must not hold the bodies.
+	x.Response, x.Accepted = nil, nil
+	return resp, nil
 }
 
 // guardWrite reads, plans and forwards a write. It starts again from the read if:
