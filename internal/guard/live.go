@@ -87,16 +87,16 @@ func (l *LiveWorkload) Inject(overrides Overrides) (Injection, error) {
 }
 
 // templateSettings returns nil if the pod template has no guard.
-func (l *LiveWorkload) templateSettings() *Settings {
+func (l *LiveWorkload) templateSettings() (*Settings, error) {
 	template, err := l.Template()
 	if err != nil {
-		return nil
+		return nil, fmt.Errorf("read the pod template of %s: %w", l.ID.Title(), err)
 	}
 	settings := template.Settings()
 	if settings != nil {
 		settings.Into = IntoTemplate
 	}
-	return settings
+	return settings, nil
 }
 
 // Account is the service account of a pod in a namespace, as NAMESPACE/NAME.

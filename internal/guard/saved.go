@@ -51,26 +51,30 @@ func (all Objects) SavedSettings(id Workload) *Settings {
 // sign, and so would a cluster-scoped object.
 func (all Objects) HasOnlyUntrustedSettings(live *LiveWorkload, record *Record) bool {
 	isLive := func(owner metav1.OwnerReference) bool { return owner.UID == live.UID }
-	return live.templateSettings() == nil && all.SavedSettings(live.ID) != nil &&
+	inTemplate, _ := live.templateSettings() // A template that cannot be read is no sign.
+	return inTemplate == nil && all.SavedSettings(live.ID) != nil &&
 		(record == nil || !slices.ContainsFunc(record.OwnerReferences, isLive)) &&
 		all.Find(func(o *Object) bool { return o.Namespace == "" }) == nil
 }
 
 // Settings reads a guard's settings back from what adds it to pods, or else from the saved copy. It returns nil if
 // both are gone. An operator may have edited the result, so check its scope with Scope before you bind anything.
-func (all Objects) Settings(live *LiveWorkload) *Settings {
-	inTemplate := live.templateSettings()
+func (all Objects) Settings(live *LiveWorkload) (*Settings, error) {
+	inTemplate, err := live.templateSettings()
+	if err != nil {
+		return nil, err
+	}
 	inPolicy, saved := savedOn(all.AdmissionPolicy()), all.SavedSettings(live.ID)
 	switch {
 	case inTemplate == nil:
-		return cmp.Or(inPolicy, saved)
+		return cmp.Or(inPolicy, saved), nil
 	case inTemplate.UsesGateway():
-		return inTemplate
+		return inTemplate, nil
 	case inPolicy != nil && (saved == nil || saved.Into == IntoPods):
 		// Both are there during a move, and the copy says in which direction.
-		return inPolicy
+		return inPolicy, nil
 	case saved != nil:
 		inTemplate.Container = cmp.Or(inTemplate.Container, saved.Container)
 	}
-	return inTemplate
+	return inTemplate, nil
 }

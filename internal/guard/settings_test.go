@@ -65,7 +65,24 @@ func TestEverySettingIsReadBackAsItWasRendered(t *testing.T) {
 		rendered, err := injected.JSON()
 		require.NoError(t, err)
 		for _, template := range []string{string(rendered), joined.ReplaceAllStringFunc(string(rendered), split)} {
-			assert.Equal(t, &want, workload(template).templateSettings(), template)
+			got, err := workload(template).templateSettings()
+			require.NoError(t, err)
+			assert.Equal(t, &want, got, template)
 		}
 	}
+}
+
+func TestATemplateThatCannotBeReadIsNotTakenForOneWithNoGuard(t *testing.T) {
+	live := &LiveWorkload{ID: Workload{Namespace: "ops", Kind: "Deployment", Name: "shop"}, JSON: []byte(
+		`{"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"template": {"spec": {"containers": 1}}}}`)}
+	_, err := Objects{}.Settings(live)
+	assert.ErrorContains(t, err, "read the pod template of deployment/shop")
+}
+
+func TestATemplateMayHoldCharactersThatYAMLForbids(t *testing.T) {
+	live := &LiveWorkload{JSON: []byte(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "shop"},
+		"spec": {"template": {"spec": {"containers": [{"name": "manager", "args": ["` + "\x7f\u0080\u0085\ufffe" + `"]}]}}}}`)}
+	template, err := live.Template()
+	require.NoError(t, err)
+	assert.Equal(t, []scalar{"\x7f\u0080\u0085\ufffe"}, template.pod.Spec.Containers[0].Args)
 }

@@ -28,7 +28,10 @@ func (g *Guard) examine(ctx context.Context) (exists bool) {
 	template := live.Spec.Template
 	g.Gateway, g.account = g.Gateway || guard.IsGateway(template.Labels), live.Account()
 	if !g.Gateway {
-		g.Settings = g.inventory.Objects.Settings(live)
+		g.Settings, err = g.inventory.Objects.Settings(live)
+		if err != nil {
+			return g.examineWithoutWorkload(err)
+		}
 	}
 	if g.Settings != nil && g.Settings.UsesGateway() {
 		// The gateway reports on this operator. A sidecar's record and pods may be there until the move is done.

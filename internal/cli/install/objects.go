@@ -29,9 +29,9 @@ func (r *Runner) findExisting(ctx context.Context, id guard.Workload, live *guar
 	if live == nil {
 		return found, found.checkAdmissionIsSeen(id, found.Objects.SavedSettings(id))
 	}
-	found.settings = found.Objects.Settings(live)
+	found.settings, err = found.Objects.Settings(live)
 	if found.settings == nil {
-		return found, nil
+		return found, err
 	}
 	if err := found.checkAdmissionIsSeen(id, found.settings); err != nil {
 		return found, err

@@ -24,7 +24,9 @@ func planFromCopy(t *testing.T, saved guard.Settings) *plan {
 	role.Namespace, role.Name, role.Annotations = id.Namespace, "replicaguard:shop:operator:record", map[string]string{}
 	p.existing.Objects = guard.Objects{role}
 	require.NoError(t, p.existing.Objects.SaveSettings(id, saved))
-	p.existing.settings = p.existing.Objects.Settings(p.live)
+	var err error
+	p.existing.settings, err = p.existing.Objects.Settings(p.live)
+	require.NoError(t, err)
 	return p
 }
 
