@@ -43,3 +43,10 @@ func TestDiscoverAllGoesOnAfterAGroupThatFails(t *testing.T) {
 	require.Len(t, all, 2)
 	assert.False(t, all[1].Scalable)
 }
+
+func TestDiscoverDoesNotListTheGroupsForACoreKind(t *testing.T) {
+	served, err := serve(t, resources).Discover(t.Context(), schema.GroupKind{Kind: "Pool"})
+	require.NoError(t, err)
+	require.NotNil(t, served)
+	assert.Equal(t, Resource("", "v1", "pools"), served.Ref)
+}
