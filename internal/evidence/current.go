@@ -10,7 +10,7 @@ import (
 
 // Status returns the answer to /status, with verdicts for a period.
 func (t *Tracker) Status(period time.Duration) Status {
-	p, shown, problems := t.policy(), t.Proxy.Shown(), t.Problems()
+	p, shown := t.policy(), t.Proxy.Shown()
 	t.mu.Lock()
 	s := t.snapshot()
 	for _, o := range t.unrouted.Values() {
@@ -21,7 +21,10 @@ func (t *Tracker) Status(period time.Duration) Status {
 	}
 	t.mu.Unlock()
 
-	s.Ready, s.Problems, s.Switches = t.Proxy.Ready() == nil, problems, p.Switches
+	s.Ready, s.Problems, s.Switches = t.Proxy.Ready() == nil, []Problem{}, p.Switches
+	for _, open := range t.Problems.List() {
+		s.Problems = append(s.Problems, problemOf(open))
+	}
 	s.addRoutes(p)
 	s.addShown(shown)
 	s.sort()

@@ -42,7 +42,7 @@ func Merge(replicas ...Status) Status {
 	merged.Version, merged.Since = strings.Join(slices.Compact(versions), ", "), later(merged.Since, unrecorded)
 	merged.Operators = fold(merged.Operators, func(o Operator) string { return o.Caller }, mergeOperators)
 	merged.Workloads = fold(merged.Workloads, func(w Workload) Key { return w.Key }, mergeWorkloads)
-	merged.Problems = fold(merged.Problems, Problem.key, mergeProblems)
+	merged.Problems = fold(merged.Problems, func(p Problem) string { return p.Kind + " " + p.Subject }, mergeProblems)
 	merged.Switches = fold(merged.Switches, func(s policy.ModeOverride) string { return s.Caller },
 		func(first, _ policy.ModeOverride) policy.ModeOverride { return first })
 	merged.sort()

@@ -102,7 +102,7 @@ func (t *Tracker) Inherit(ended ...Status) {
 
 // snapshot copies the state. Its Workloads are in the order of the table.
 func (t *Tracker) snapshot() Status {
-	s, ready := t.state, t.Proxy.Ready() == nil
+	s, ready, seesWrites := t.state, t.Proxy.Ready() == nil, t.seesWrites()
 	s.Now, s.Processes = t.now(), slices.Clone(s.Processes)
 	s.Processes[0].Until = s.Now
 	s.Operators, s.Workloads = []Operator{}, make([]Workload, 0, t.workloads.Len())
@@ -111,7 +111,7 @@ func (t *Tracker) snapshot() Status {
 	}
 	for _, w := range t.workloads.Values() {
 		// The autoscaler of an inherited row may have changed while no process watched it.
-		if ready && w.version == "" && w.Autoscaler != "" && w.Kind != "" && t.seesWrites(w.Caller) {
+		if ready && w.version == "" && w.Autoscaler != "" && w.Kind != "" && seesWrites(w.Caller) {
 			autoscaler, exists := t.Proxy.AutoscalerOf(w.object())
 			w.Released, w.annotation = w.Released || !exists, autoscaler.Mode
 		}

@@ -87,7 +87,7 @@ func TestEvidenceOutlivesTheProcess(t *testing.T) {
 		"time in mode audit": {func(r *recorded) { fixed(r); r.switchTo(policy.ModeOverride{Mode: policy.Audit}); r.wait(period) }, SafeToRemove, ""},
 		"time with a broken watch": {func(r *recorded) {
 			fixed(r)
-			r.AddProblem(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
+			r.breakWatch()
 			r.wait(2 * period)
 			r.restart(time.Second)
 		}, TooEarly, "none needed correcting in 2m;"},

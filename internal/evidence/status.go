@@ -1,7 +1,3 @@
-// Package evidence holds the evidence on whether each operator still needs the guard. It does no I/O.
-//
-// The one model is Status. A Tracker builds it from findings, /status serves it, and a Snapshot saves it in the
-// record. Merge adds up the Status of several processes, past or present, and Judge gives the verdicts.
 package evidence
 
 import (

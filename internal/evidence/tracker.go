@@ -33,6 +33,8 @@ type Proxy interface {
 type Tracker struct {
 	// Proxy must be set before the first call of Status or Snapshot.
 	Proxy Proxy
+	// Problems are the open ones. Whoever adds or removes one calls ProblemsChanged.
+	Problems *finding.Problems
 
 	policy  func() *policy.Policy
 	now     func() time.Time
@@ -44,7 +46,6 @@ type Tracker struct {
 	// Callers that no route matches have a table of their own, so that they evict no operator.
 	operators, unrouted *simplelru.LRU[string, *operator]
 	workloads           *simplelru.LRU[Key, *workload]
-	problems            map[problemKey]*Problem
 	// No write has passed unseen since completeSince, so a scale after it tells where a count came from.
 	completeSince time.Time
 	// image is that of the operator beside this process. state may have inherited a later one.
@@ -64,9 +65,9 @@ type operator struct {
 func NewTracker(version, host string, policy func() *policy.Policy, now func() time.Time) *Tracker {
 	self := Process{ID: strings.ToLower(rand.Text()[:10]), Host: host, Started: now()}
 	t := &Tracker{
-		policy: policy, now: now, changed: make(chan struct{}, 1),
-		state:    Status{Version: version, Since: self.Started, Processes: []Process{self}},
-		problems: map[problemKey]*Problem{}, completeSince: self.Started,
+		Problems: finding.NewProblems(now), policy: policy, now: now, changed: make(chan struct{}, 1),
+		state:         Status{Version: version, Since: self.Started, Processes: []Process{self}},
+		completeSince: self.Started,
 	}
 	// NewLRU fails only for a size below 1.
 	t.operators, _ = simplelru.NewLRU[string, *operator](maxOperators, nil)
@@ -118,7 +119,7 @@ func (t *Tracker) signalChange() {
 	}
 }
 
-// Observe takes in a finding, unless it is one for Release, AddProblem or RemoveProblem.
+// Observe takes in a finding, unless it is one for Release or Problems.
 func (t *Tracker) Observe(f finding.Finding) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -219,59 +220,6 @@ func (t *Tracker) Release(target finding.Object) (overridden []finding.Decision)
 		t.signalChange()
 	}
 	return overridden
-}
-
-// PolicyChanged stops the clock for a caller whose writes now pass unseen, and starts it again afterwards.
-func (t *Tracker) PolicyChanged() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.passing {
-		t.dropTracesBefore(t.now())
-	}
-	t.passing = slices.ContainsFunc(t.policy().Switches, func(s policy.ModeOverride) bool {
-		return s.Mode == policy.Pass
-	})
-	t.updateWatched(t.operators.Values()...)
-}
-
-// dropTracesBefore follows a time in which writes passed unseen. The count may be the operator's own since then.
-func (t *Tracker) dropTracesBefore(moment time.Time) {
-	t.completeSince = later(t.completeSince, moment)
-	for _, w := range t.workloads.Values() {
-		if w.Trace.At.Before(moment) {
-			w.Trace = Trace{}
-		}
-	}
-}
-
-// seesWrites reports whether a reset by the caller would be seen now.
-func (t *Tracker) seesWrites(caller string) bool {
-	for _, p := range t.problems {
-		if !p.expires && p.Blinds(caller) {
-			return false
-		}
-	}
-	return t.policy().ModeOf(accountOf(caller)) != policy.Pass
-}
-
-// updateWatched starts or ends each operator's current span of Watched.
-func (t *Tracker) updateWatched(operators ...*operator) {
-	for _, o := range operators {
-		if o.called && t.seesWrites(o.Caller) {
-			o.watchedFrom = cmp.Or(o.watchedFrom, t.now())
-		} else {
-			o.Operator, o.watchedFrom = o.asOf(t.now()), time.Time{}
-		}
-	}
-}
-
-// asOf includes the span that has not ended.
-func (o *operator) asOf(now time.Time) Operator {
-	current := o.Operator
-	if !o.watchedFrom.IsZero() {
-		current.Watched = o.Watched.With(Span{From: o.watchedFrom, To: now})
-	}
-	return current
 }
 
 // SetRecord names the ConfigMap that snapshots are saved in, or with "" says that there is none.

@@ -90,6 +90,11 @@ func (w *world) writeBack() {
 	w.Observe(finding.WroteBack{Kept: kept, Owner: "Shop/main"})
 }
 
+func (w *world) breakWatch() {
+	w.Problems.Add(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
+	w.ProblemsChanged()
+}
+
 func (w *world) verdict() Operator { return w.Status(period).Operators[0] }
 
 func TestVerdicts(t *testing.T) {
@@ -145,7 +150,7 @@ func TestVerdicts(t *testing.T) {
 		"a broken watch": {func(w *world) {
 			w.scale(5)
 			w.patch()
-			w.AddProblem(finding.Problem{Kind: finding.BrokenWatch, Subject: "horizontalpodautoscalers"})
+			w.breakWatch()
 		}, TooEarly, "may have missed some"},
 		"a fight over a workload that is no longer autoscaled": {func(w *world) {
 			w.scale(5)

@@ -1,5 +1,6 @@
 // Package finding holds the findings: the values in which the proxy says what it did with a write, and why.
-// The log, the metrics, Events and /status are all made from them. It does no I/O.
+// The log, the metrics, Events and /status are all made from them. It also has the table of open problems.
+// It does no I/O.
 package finding
 
 import (

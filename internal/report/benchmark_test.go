@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
-
-	"replicaguard.io/replicaguard/internal/finding"
 )
 
 // BenchmarkDecided reports corrections of more workloads than are remembered, so that every
@@ -17,12 +15,12 @@ func BenchmarkDecided(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc) / (1 << 20)
 	}
-	before, w := heap(), newWorld()
+	before, r := heap(), newTestReporter()
 	for i := 0; b.Loop(); i++ {
-		d := w.decision(finding.Kept)
+		d := putOverFive("web", 2)
 		d.Caller, d.Object.Name = fmt.Sprint("ops/operator-", i%(2*maxOperators)), fmt.Sprint("web-", i)
-		w.Report(d)
+		r.Report(d)
 	}
 	b.ReportMetric(heap()-before, "MiB-held")
-	runtime.KeepAlive(w)
+	runtime.KeepAlive(r)
 }

@@ -84,7 +84,7 @@ func (q *eventQueue) add(key eventKey, message string) {
 		s.pause = firstEventPause
 	}
 	// A problem's message may have a command after it.
-	s.message, s.last = text.Clip(message, 2*maxTextLength), now
+	s.message, s.last = text.Clip(message, 2*finding.MaxText), now
 	s.count++
 	select {
 	case q.added <- struct{}{}:

@@ -108,20 +108,20 @@ func (options stateCollector) Collect(out chan<- prometheus.Metric) {
 			prometheus.Labels{"mode": string(mode)})
 	}
 
-	problems := map[string]float64{}
-	for _, p := range options.Tracker.Problems() {
+	problems := map[finding.ProblemKind]float64{}
+	for _, p := range options.Tracker.Problems.List() {
 		problems[p.Kind]++
-		if p.Kind == string(finding.Stuck) {
+		if p.Kind == finding.Stuck && p.Caller != nil {
 			// Prometheus gives "namespace" to the pod that it scrapes.
 			labels := prometheus.Labels{
-				"caller": p.Caller, "workload_namespace": p.Object.Namespace,
+				"caller": evidence.CallerName(*p.Caller), "workload_namespace": p.Object.Namespace,
 				"resource": resourceOf(p.Object), "workload": p.Object.Name,
 			}
 			gauge("replicaguard_stuck_workload", "1 for each workload on which a caller is stuck.", 1, labels)
 		}
 	}
 	for kind := range evidence.ProblemKinds {
-		gauge("replicaguard_problems", "Problems that /status lists now.", problems[string(kind)],
+		gauge("replicaguard_problems", "Problems that /status lists now.", problems[kind],
 			prometheus.Labels{"kind": string(kind)})
 	}
 }

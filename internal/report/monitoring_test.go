@@ -34,7 +34,7 @@ func read(t *testing.T, path ...string) string {
 // scraped returns the name of each series, after everything that can happen has happened once.
 func scraped(t *testing.T) []string {
 	t.Helper()
-	r := newWorld()
+	r := newTestReporter()
 	r.options.Tracker.SetRecord("shop-replicaguard-record")
 	r.Report(finding.Problem{Kind: finding.Stuck, Caller: new(caller)})
 	r.Report(finding.Answer{Caller: caller, Routed: true, Guarded: true})

@@ -21,8 +21,6 @@ import (
 	"replicaguard.io/replicaguard/internal/text"
 )
 
-const maxTextLength = 1000
-
 // Options are what a Reporter needs from the server around it. All are required.
 type Options struct {
 	Log     *slog.Logger
@@ -46,10 +44,15 @@ type Reporter struct {
 	events  *eventQueue
 }
 
+var _ finding.ProblemKeeper = (*Reporter)(nil)
+
 // New starts nothing: Run writes the Events.
 func New(options Options) *Reporter {
 	return &Reporter{options: options, metrics: newMetrics(options), events: newEventQueue()}
 }
+
+// OpenProblems returns the table that Report keeps. The proxy shares it.
+func (r *Reporter) OpenProblems() *finding.Problems { return r.options.Tracker.Problems }
 
 // Report gives a finding to the log, the metrics, Events and /status.
 func (r *Reporter) Report(f finding.Finding) {
@@ -184,13 +187,15 @@ func (r *Reporter) reportViewChange(f finding.ViewChanged) {
 }
 
 func (r *Reporter) reportProblem(p finding.Problem) {
-	p.Subject, p.Message = text.Clip(p.Subject, maxTextLength), text.Clip(p.Message, maxTextLength)
+	p.Message = text.Clip(p.Message, finding.MaxText)
 	if p.Setting != "" {
 		p.Message += ". To set " + p.Setting + " on its route, run: " + r.options.Command(p.Setting)
 	}
 	r.metrics.problems.WithLabelValues(string(p.Kind)).Inc()
-	if r.options.Tracker.AddProblem(p) {
-		r.options.Log.Warn("problem", "kind", p.Kind, "subject", p.Subject, "message", p.Message)
+	if r.OpenProblems().Add(p) {
+		r.options.Tracker.ProblemsChanged()
+		r.options.Log.Warn("problem", "kind", p.Kind, "subject", text.Clip(p.Subject, finding.MaxText),
+			"message", p.Message)
 	}
 	if p.Object.Name == "" {
 		return
@@ -204,11 +209,8 @@ func (r *Reporter) reportProblem(p finding.Problem) {
 }
 
 func (r *Reporter) reportResolved(f finding.Resolved) {
-	// This runs on most writes, and Clip would copy even a short subject.
-	if len(f.Subject) > maxTextLength {
-		f.Subject = text.Clip(f.Subject, maxTextLength)
-	}
-	if r.options.Tracker.RemoveProblem(f.Kind, f.Subject) {
-		r.options.Log.Info("problem gone", "kind", f.Kind, "subject", f.Subject)
+	if r.OpenProblems().Remove(f) {
+		r.options.Tracker.ProblemsChanged()
+		r.options.Log.Info("problem gone", "kind", f.Kind, "subject", text.Clip(f.Subject, finding.MaxText))
 	}
 }

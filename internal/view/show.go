@@ -124,7 +124,7 @@ func (v *View) parentOfScale(x *Exchange, k key) (*rewrite.Object, error) {
 	w.Route, _ = x.Policy.Match(w.Caller, w.Namespace)
 	// Resolve would hold the read up while the guard starts.
 	mayShow := w.Route.Mode != "" && w.Route.Views(w.Resource.GroupResource())
-	if v.options.Ready() == nil && v.options.Resolve(ctx, w) == nil {
+	if v.options.Resolver.Ready() == nil && v.options.Resolver.Resolve(ctx, w) == nil {
 		mayShow = w.MayShow()
 	}
 	if !mayShow && !v.mayBeShown(k) {

@@ -92,7 +92,7 @@ func (v *View) processNext(ctx context.Context) bool {
 // It reads the workload unless the cache shows that no stop is due.
 func (v *View) stopIfDue(ctx context.Context, client *kube.Client, k key) error {
 	w := k.write()
-	resolveErr := v.options.Resolve(ctx, w)
+	resolveErr := v.options.Resolver.Resolve(ctx, w)
 	if state := v.stateOf(k); state.count != 0 && !state.stale && v.dueNow(k, w, resolveErr, state) == "" {
 		return nil
 	}

@@ -37,17 +37,22 @@ const (
 	policyPoll = 250 * time.Millisecond
 )
 
-// Options are what a View needs from the proxy around it.
+// Resolver looks up what applies to a write.
+type Resolver interface {
+	// Ready returns nil once Resolve no longer waits.
+	Ready() error
+	// Resolve fills in the route, the autoscaler and the image that apply to a write now.
+	Resolve(context.Context, *rule.Write) error
+}
+
+// Options are what a View shares with the proxy around it.
 type Options struct {
 	// Client holds no credential.
 	Client   *kube.Client
 	Tracker  *ownership.Tracker
+	Resolver Resolver
 	Policy   func() *policy.Policy
 	Reporter finding.Reporter
-	// Ready returns nil once Resolve no longer waits.
-	Ready func() error
-	// Resolve fills in the route, the autoscaler and the image that apply to a write now.
-	Resolve func(context.Context, *rule.Write) error
 }
 
 // View edits responses, and starts and stops the view of each workload.

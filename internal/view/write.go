@@ -29,7 +29,7 @@ func (v *View) beforeWrite(x *Exchange) {
 		return
 	}
 	w := k.write()
-	lacksAutoscaler := v.options.Resolve(ctx, w) == nil && w.Claim == nil
+	lacksAutoscaler := v.options.Resolver.Resolve(ctx, w) == nil && w.Claim == nil
 	var stopErr error
 	if mayBeShown || lacksAutoscaler && w.MayShow() {
 		stopErr = v.stopIfDue(ctx, v.clientOf(x), k)

@@ -96,8 +96,11 @@ func (a *allocation) charge(size int64, quotas ...quota) (release func()) {
 func (a *allocation) stall(grace time.Duration, abort func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.closed {
+		return
+	}
 	a.abort = abort
-	if a.element != nil || a.closed {
+	if a.element != nil {
 		return
 	}
 	a.stalledSince = time.Now().Add(grace)
@@ -166,7 +169,7 @@ func (a *allocation) grantLocked(g *grant) (release func()) {
 func (a *allocation) resumeLocked() {
 	if a.element != nil {
 		a.stalled.Remove(a.element)
-		a.element = nil
+		a.element, a.abort = nil, nil
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 
 // forward sends a request on as it is. It buffers the body if the budget has room, so that the request survives
 // a GOAWAY. Otherwise it streams it, so no request is refused or held up here.
-func (p *Proxy) forward(x *exchange, req *http.Request) (*http.Response, error) {
+func (u *upstream) forward(x *exchange, req *http.Request) (*http.Response, error) {
 	if req.Body != nil && req.GetBody == nil {
 		var quotas []quota
 		if req.ContentLength > smallBody {
@@ -42,15 +42,15 @@ func (p *Proxy) forward(x *exchange, req *http.Request) (*http.Response, error) 
 		trace := &httptrace.ClientTrace{WroteHeaders: func() { x.sent.Store(true) }}
 		req = req.WithContext(httptrace.WithClientTrace(req.Context(), trace))
 	}
-	return p.callers.Transport.RoundTrip(req)
+	return u.callers.Transport.RoundTrip(req)
 }
 
 // forwardWatch opens a watch, also over WebSocket, that ends cleanly with x.watchCtx.
 // After a broken stream, informers would list everything again.
-func (p *Proxy) forwardWatch(x *exchange) (*http.Response, error) {
-	transport := p.watches
-	if isUpgrade(x.Request, nil) {
-		transport = p.upgrades
+func (u *upstream) forwardWatch(x *exchange) (*http.Response, error) {
+	transport := u.watches
+	if isUpgrade(x.Request) {
+		transport = u.upgrades
 	}
 	resp, err := transport.RoundTrip(x.Request)
 	if err != nil || !succeeded(resp) && resp.StatusCode != http.StatusSwitchingProtocols {
@@ -69,32 +69,24 @@ func (p *Proxy) forwardWatch(x *exchange) (*http.Response, error) {
 	return resp, nil
 }
 
-// rejection is a refusal of a rewritten request that the rewrite may have caused, so another plan may succeed.
-type rejection struct {
-	plan rule.Plan
-	// conflict says that cause is the server's 409. Otherwise the server refused a changed value.
-	conflict bool
-	cause    error
-}
-
 // forwardPlan sends a write as planned. The server's verdict on the original must stand: a rewrite may turn neither
 // a refusal into a success, nor a success into a refusal that the caller takes for its own fault.
-func (p *Proxy) forwardPlan(w *write, plan rule.Plan) (*http.Response, *rejection, error) {
+func (u *upstream) forwardPlan(w *write, plan rule.Plan) (*http.Response, *rejection, error) {
 	req := w.x.Request
 	if plan.Body == nil {
-		resp, err := p.forward(w.x, req)
+		resp, err := u.forward(w.x, req)
 		return resp, nil, err
 	}
 	if plan.DryRunFirst && !w.dryRunPassed {
 		// A conflict is no verdict: if it is real, the real write will get it too.
-		if err := p.dryRunOriginal(w, plan); err != nil && !isConflict(err) {
+		if err := u.dryRunOriginal(w, plan); err != nil && !isConflict(err) {
 			return nil, nil, err
 		}
 		w.dryRunPassed = true
 	}
 	rewritten := req.WithContext(req.Context())
 	setBody(rewritten, plan.Body)
-	resp, err := p.forward(w.x, rewritten)
+	resp, err := u.forward(w.x, rewritten)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -105,7 +97,7 @@ func (p *Proxy) forwardPlan(w *write, plan rule.Plan) (*http.Response, *rejectio
 	case code == http.StatusBadRequest, code == http.StatusForbidden, code == http.StatusUnprocessableEntity:
 		_ = resp.Body.Close()
 		// The refusal of the original is the one to hand back, since some quote the body.
-		if err := p.dryRunOriginal(w, plan); err != nil {
+		if err := u.dryRunOriginal(w, plan); err != nil {
 			return nil, nil, err
 		}
 		cause := fmt.Errorf("the API server would take the write as it came, "+
@@ -116,33 +108,20 @@ func (p *Proxy) forwardPlan(w *write, plan rule.Plan) (*http.Response, *rejectio
 }
 
 // refuseBlocked answers a write that may undo a scale and cannot be corrected. The server usually refuses it anyway.
-func (p *Proxy) refuseBlocked(w *write, plan rule.Plan) error {
+func (u *upstream) refuseBlocked(w *write, plan rule.Plan) error {
 	if errors.Is(plan.Blocked, rewrite.ErrTooComplex) {
 		return tooLarge("replicaguard: " + plan.Blocked.Error())
 	}
-	if err := p.dryRunOriginal(w, plan); err != nil {
+	if err := u.dryRunOriginal(w, plan); err != nil {
 		return err
 	}
-	p.problems.publish(w, plan.Refusal(&w.Write, plan.Blocked))
+	w.refusal = plan.Refusal(&w.Write, plan.Blocked)
 	return unavailable("the write cannot be guarded: %v", plan.Blocked)
-}
-
-// refuseRejected answers a write for which no further plan is worth trying.
-func (p *Proxy) refuseRejected(w *write, last *rejection, liveVersion string) error {
-	switch {
-	case !last.conflict:
-		// The dry run was answered with 2xx, so the caller is who it claims to be.
-		p.problems.publish(w, last.plan.Refusal(&w.Write, last.cause))
-		return unavailable("%v", last.cause)
-	case liveVersion == last.plan.Version:
-		return last.cause // The object has not changed, so the conflict is the caller's own.
-	}
-	return tooManyRequests("the object keeps changing, so the write could not be placed without undoing a change")
 }
 
 // dryRunOriginal returns nil if the server would accept the write as it came.
 // It ignores an apply's conflict over a kept field.
-func (p *Proxy) dryRunOriginal(w *write, plan rule.Plan) error {
+func (u *upstream) dryRunOriginal(w *write, plan rule.Plan) error {
 	original := w.x.Request
 	query := original.URL.Query()
 	query.Add("dryRun", metav1.DryRunAll)
@@ -153,7 +132,7 @@ func (p *Proxy) dryRunOriginal(w *write, plan rule.Plan) error {
 		if plan.Original != nil {
 			setBody(req, plan.Original)
 		}
-		resp, err := p.callers.Transport.RoundTrip(req)
+		resp, err := u.callers.Transport.RoundTrip(req)
 		if err != nil {
 			return unavailable("no answer from the API server: %v", err)
 		}
@@ -194,13 +173,11 @@ func conflictsOnlyOn(conflict metav1.Status, fields []string) bool {
 	return true
 }
 
-func isConflict(err error) bool { return kube.Refused(err, http.StatusConflict) }
-
 // streamResponse returns the response for ReverseProxy to copy to the caller.
-func (p *Proxy) streamResponse(x *exchange) *http.Response {
-	resp, transport := x.Response, p.callers.Transport
+func (u *upstream) streamResponse(x *exchange) *http.Response {
+	resp, transport := x.Response, u.callers.Transport
 	if x.watchCtx != nil {
-		transport = p.watches
+		transport = u.watches
 	} else if succeeded(resp) && x.IsWholeObject() {
 		// ReverseProxy flushes each piece of a body of unknown length, which only a stream needs.
 		// It uses the length for nothing else.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/http"
@@ -9,36 +10,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/mux"
-	"golang.org/x/net/http/httpguts"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
-
-	"replicaguard.io/replicaguard/internal/view"
 )
-
-// exchange is the state of one request. It travels in the context, from the handler to the transport.
-type exchange struct {
-	view.Exchange
-	// control reaches the caller's connection. The ResponseWriter is never wrapped, so flush and hijack work.
-	control *http.ResponseController
-	memory  *allocation
-	// guarded says that a rule applies to the request, so its body was inspected.
-	guarded bool
-	// watchCtx is set for a watch, and is cancelled to close it cleanly.
-	watchCtx context.Context
-	// bodyErr says why the body could not be read. What is left of it must then not be sent.
-	bodyErr error
-	// sent says that a POST or PATCH may have reached the server.
-	sent atomic.Bool
-}
-
-type exchangeKey struct{}
-
-func exchangeOf(req *http.Request) *exchange { return req.Context().Value(exchangeKey{}).(*exchange) }
 
 // requestInfos parses a path as the API server does, so that no spelling of it slips past.
 var requestInfos = request.RequestInfoFactory{
@@ -52,44 +29,75 @@ var (
 	watchBuffers = &bufferPool{size: 8 << 10}
 )
 
-// newHandler sends exec, attach and port-forward straight to the server, and every other request to roundTrip.
-func (p *Proxy) newHandler() http.Handler {
+// handler serves the callers. It sends exec, attach and port-forward straight to the server, and every other request
+// through the guard.
+type handler struct {
+	options     Options
+	upstream    *upstream
+	router      *mux.Router
+	budget      *budget
+	callerNames callerCache
+	// idleConns maps each connection that waits for a request to its *allocation.
+	idleConns sync.Map
+	// draining is the parent of every watch's context.
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+func newHandler(options Options, upstream *upstream, guard http.RoundTripper) *handler {
+	h := &handler{options: options, upstream: upstream, budget: newBudget(memoryBudget)}
+	h.draining, h.drain = context.WithCancel(context.Background())
 	// The caller's own spelling of a path must reach the server, so the router may not clean or redirect.
-	router := mux.NewRouter().SkipClean(true)
-	router.MatcherFunc(isWatch).Handler(p.reverseProxy(p.roundTrip, watchBuffers))
-	router.MatcherFunc(isUpgrade).Handler(p.reverseProxy(p.upgrades.RoundTrip, bulkBuffers))
-	router.NewRoute().Handler(p.reverseProxy(p.roundTrip, bulkBuffers))
-
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		x := &exchange{control: http.NewResponseController(w), memory: p.budget.newAllocation()}
-		defer x.memory.close()
-		// A path that does not parse here does not parse in the server, which will say so.
-		x.Info, _ = requestInfos.NewRequestInfo(req)
-		x.Started, x.Memory = time.Now(), &responseMemory{x: x}
-		if req.Method == http.MethodGet && x.Info.Verb == "watch" {
-			x.watchCtx, x.EndWatch = context.WithCancel(p.draining)
-			defer x.EndWatch()
-		}
-		router.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), exchangeKey{}, x)))
-	})
+	h.router = mux.NewRouter().SkipClean(true)
+	h.router.MatcherFunc(matchesWatch).Handler(h.reverseProxy(guard, watchBuffers))
+	h.router.MatcherFunc(matchesUpgrade).Handler(h.reverseProxy(upstream.upgrades, bulkBuffers))
+	h.router.NewRoute().Handler(h.reverseProxy(guard, bulkBuffers))
+	return h
 }
 
-func isWatch(req *http.Request, _ *mux.RouteMatch) bool { return exchangeOf(req).watchCtx != nil }
-
-// isUpgrade leaves out writes. The server ignores the header on those, so it must not take them past the guard.
-func isUpgrade(req *http.Request, _ *mux.RouteMatch) bool {
-	return httpguts.HeaderValuesContainsToken(req.Header["Connection"], "Upgrade") && !exchangeOf(req).writesObject()
+func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	x := &exchange{control: http.NewResponseController(w), memory: h.budget.newAllocation()}
+	defer x.memory.close()
+	// A path that does not parse here does not parse in the server, which will say so.
+	x.Info, _ = requestInfos.NewRequestInfo(req)
+	x.Started, x.Memory = time.Now(), &responseMemory{x: x}
+	if req.Method == http.MethodGet && x.Info.Verb == "watch" {
+		x.watchCtx, x.EndWatch = context.WithCancel(h.draining)
+		defer x.EndWatch()
+	}
+	h.router.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), exchangeKey{}, x)))
 }
+
+func (h *handler) connState(conn net.Conn, state http.ConnState) {
+	if idle, ok := h.idleConns.LoadAndDelete(conn); ok {
+		idle.(*allocation).close()
+	}
+	if state != http.StateNew && state != http.StateIdle {
+		return
+	}
+	idle := h.budget.newAllocation()
+	h.idleConns.Store(conn, idle)
+	// Closing with TLS would first wait to send an alert.
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	idle.charge(connectionCost)
+	idle.stall(abortGrace, func() { go conn.Close() })
+}
+
+func matchesWatch(req *http.Request, _ *mux.RouteMatch) bool { return exchangeOf(req).watchCtx != nil }
+
+func matchesUpgrade(req *http.Request, _ *mux.RouteMatch) bool { return isUpgrade(req) }
 
 // reverseProxy streams requests through a transport. The guard is a transport, and not a handler, because that sees
 // each request as it will really be sent: without the headers that Connection names.
-func (p *Proxy) reverseProxy(transport roundTripper, buffers httputil.BufferPool) http.Handler {
+func (h *handler) reverseProxy(transport http.RoundTripper, buffers httputil.BufferPool) http.Handler {
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			x := exchangeOf(r.In)
-			x.Caller, x.Policy = p.callerNames.callerOf(r.Out.Header), p.options.Policy()
+			x.Caller, x.Policy = h.callerNames.callerOf(r.Out.Header), h.options.Policy()
 			x.trackRequestBody(r.Out)
-			r.SetURL(p.callers.Server)
+			r.SetURL(h.upstream.callers.Server)
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
 			setForwardedFor(r)
 			if x.writesObject() {
@@ -99,15 +107,25 @@ func (p *Proxy) reverseProxy(transport roundTripper, buffers httputil.BufferPool
 			}
 		},
 		Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
-			resp, err := transport(req)
+			resp, err := transport.RoundTrip(req)
 			if err == nil {
-				p.options.Reporter.Report(exchangeOf(req).answer(resp.StatusCode))
+				h.options.Reporter.Report(exchangeOf(req).answer(resp.StatusCode))
 			}
 			return resp, err
 		}),
 		BufferPool:   buffers,
-		ErrorHandler: p.writeError,
+		ErrorHandler: h.handleError,
 		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+}
+
+func (h *handler) handleError(w http.ResponseWriter, req *http.Request, err error) {
+	code := writeError(w, req, err)
+	// A caller that hung up was not answered.
+	if req.Context().Err() == nil {
+		answer := exchangeOf(req).answer(code)
+		answer.Own = true
+		h.options.Reporter.Report(answer)
 	}
 }
 

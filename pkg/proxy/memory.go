@@ -2,9 +2,8 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
+	"errors"
 	"io"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -32,6 +31,8 @@ const (
 )
 
 const (
+	// bodyTimeout is how long a request waits for its own body, or for room to read a large object.
+	bodyTimeout = 30 * time.Second
 	// stallAfter is how long a caller may take over one piece of a response before its buffers count.
 	stallAfter = 200 * time.Millisecond
 	// abortGrace is for connections and responses. Clients do not retry a write when one of those is aborted,
@@ -46,28 +47,11 @@ var (
 	largeBodies     = quota{"bodies", 24 << 20}
 	unguardedBodies = quota{"unguarded bodies", 8 << 20}
 
+	errNoRoom = errors.New("there is no room for a large object")
+
 	// longAgo as a deadline fails a blocked read or write at once.
 	longAgo = time.Unix(1, 0)
 )
-
-// ConnState lets the proxy close connections that carry no request when its memory runs short.
-// Set it as http.Server.ConnState. Without it, the memory of such connections has no bound.
-func (p *Proxy) ConnState(conn net.Conn, state http.ConnState) {
-	if idle, ok := p.idleConns.LoadAndDelete(conn); ok {
-		idle.(*allocation).close()
-	}
-	if state != http.StateNew && state != http.StateIdle {
-		return
-	}
-	idle := p.budget.newAllocation()
-	p.idleConns.Store(conn, idle)
-	// Closing with TLS would first wait to send an alert.
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	idle.charge(connectionCost)
-	idle.stall(abortGrace, func() { go conn.Close() })
-}
 
 // tryReserveLarge is called when an object that is being read turns out to be large.
 func (w *write) tryReserveLarge() error {
@@ -257,12 +241,14 @@ func (m *responseMemory) Hold(size int) {
 	reserved := m.releases
 	m.tiers, m.releases = 0, nil
 	if size > objectTiers[0].above {
-		release := m.x.memory.charge(int64(size), m.quota(0))
+		// The runtime keeps a stopped timer for seconds, so its function must not hold the exchange with its bodies.
+		memory := m.x.memory
+		release := memory.charge(int64(size), m.quota(0))
 		// A slow object leaves the quota. From then on, the budget aborts its response if it runs short.
 		releaseSlow := make(chan func(), 1)
 		timer := time.AfterFunc(slowObjectAfter, func() {
 			release()
-			releaseSlow <- m.x.memory.charge(int64(size))
+			releaseSlow <- memory.charge(int64(size))
 		})
 		m.releases = append(m.releases, func() {
 			if timer.Stop() {

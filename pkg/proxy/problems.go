@@ -4,128 +4,94 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/kube"
 	"replicaguard.io/replicaguard/internal/rule"
 )
 
-const (
-	// maxOpenProblems is as many as /status lists.
-	maxOpenProblems = 100
-	// A problem is rechecked after a quarter of its age, within these bounds.
-	soonestRecheck, latestRecheck = 2 * time.Second, time.Minute
-	// recheckInterval is the least time between any two rechecks.
-	recheckInterval = 250 * time.Millisecond
-)
+// recheckInterval is the least time between any two rechecks.
+const recheckInterval = 250 * time.Millisecond
 
-// problems passes the findings of writes on to the reporter. It remembers the problems among them and rechecks
-// those, so that each is resolved once its cause has gone, even if the operator never writes again.
-type problems struct {
-	reporter Reporter
-	mu       sync.Mutex
-	open     map[Resolved]*openProblem
+// publisher passes the findings of writes on to the reporter. It has the problems among them rechecked, so that each
+// is resolved once its cause has gone, even if the operator never writes again.
+type publisher struct {
+	reporter finding.ProblemKeeper
+	resolver *resolver
+	upstream *upstream
 }
 
-// openProblem has the last write that ran into the problem. Rechecks use the token of that write.
-type openProblem struct {
+// publish skips a nil finding.
+func (p *publisher) publish(w *write, findings ...Finding) {
+	for _, f := range findings {
+		if f == nil {
+			continue
+		}
+		p.reporter.Report(f)
+		if problem, ok := f.(Problem); ok {
+			c := &recheck{Problem: problem, write: w.detached()}
+			isResolved := func(ctx context.Context) bool { return p.isResolved(ctx, c) }
+			p.reporter.OpenProblems().SetRecheck(problem, isResolved)
+		}
+	}
+}
+
+// run rechecks problems until ctx ends.
+func (p *publisher) run(ctx context.Context) {
+	recheckNext := func(ctx context.Context) { p.reporter.OpenProblems().RecheckNext(ctx, p.reporter) }
+	wait.UntilWithContext(ctx, recheckNext, recheckInterval)
+}
+
+// recheck has the last write that ran into a problem, whose token it uses.
+type recheck struct {
 	Problem
 	write        *write
-	seen, due    time.Time
 	tokenExpired bool
 }
 
-func (o *openProblem) resolved() Resolved { return Resolved{Kind: o.Kind, Subject: o.Subject} }
-
-func (ps *problems) publish(w *write, findings ...Finding) {
-	for _, f := range findings {
-		ps.mu.Lock()
-		switch f := f.(type) {
-		case Resolved:
-			delete(ps.open, f)
-		case Problem:
-			o := &openProblem{Problem: f, write: w.detached(), seen: time.Now(), due: time.Now().Add(soonestRecheck)}
-			if len(ps.open) < maxOpenProblems || ps.open[o.resolved()] != nil {
-				ps.open[o.resolved()] = o
-			}
-		}
-		ps.mu.Unlock()
-		ps.reporter.Report(f)
-	}
-}
-
-func (ps *problems) get(key Resolved) *openProblem {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	return ps.open[key]
-}
-
-// nextDue returns the problem that is most overdue, if any, and schedules its next recheck.
-func (ps *problems) nextDue(now time.Time) (next *openProblem) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	for key, o := range ps.open {
-		if now.Sub(o.seen) > o.Kind.Lasts() {
-			delete(ps.open, key)
-		} else if o.due.Before(now) && (next == nil || o.due.Before(next.due)) {
-			next = o
-		}
-	}
-	if next != nil {
-		next.due = now.Add(min(max(now.Sub(next.seen)/4, soonestRecheck), latestRecheck))
-	}
-	return next
-}
-
-func (p *Proxy) recheckNextProblem(ctx context.Context) {
-	o := p.problems.nextDue(time.Now())
-	// A write that runs into the problem during the recheck replaces the entry, which then stays.
-	if o != nil && p.isResolved(ctx, o) && p.problems.get(o.resolved()) == o {
-		p.problems.publish(o.write, o.resolved())
-	}
-}
-
 // isResolved reports whether the cause of a problem has gone.
-func (p *Proxy) isResolved(ctx context.Context, o *openProblem) bool {
-	w, err := p.current(ctx, o.write)
+func (p *publisher) isResolved(ctx context.Context, c *recheck) bool {
+	w, err := p.resolver.current(ctx, c.write)
 	if err != nil {
 		return false
 	}
-	if o.isResolvedBySettings(w) {
+	if c.isResolvedBySettings(w) {
 		return true
 	}
-	if o.tokenExpired {
+	if c.tokenExpired {
 		return false
 	}
-	exists, mayRead, err := p.probe(ctx, w)
-	o.tokenExpired = kube.Refused(err, http.StatusUnauthorized)
+	exists, mayRead, err := p.upstream.probe(ctx, w)
+	c.tokenExpired = kube.Refused(err, http.StatusUnauthorized)
 	switch {
 	case err != nil || !mayRead:
 		return false
-	case !exists || o.Kind == finding.MissingPermission:
+	case !exists || c.Kind == finding.MissingPermission:
 		return true
-	case o.Kind != finding.Stuck || w.keptFrom == nil:
+	case c.Kind != finding.Stuck || w.keptFrom == nil:
 		return false
 	}
 	// A caller is no longer stuck once the workload has the count that it asked for.
-	live, err := fetch(ctx, p.callers.As(w.identity), w.Resource, kube.Call{Path: w.URLPath(w.Live())})
+	live, err := fetch(ctx, p.upstream.callers.As(w.identity), w.Resource, kube.Call{Path: w.URLPath(w.Live())})
 	count, _ := live.Count(w.CountPath())
 	return err == nil && count == *w.keptFrom
 }
 
 // isResolvedBySettings goes by the route and the autoscaler that apply now, and reads nothing.
-func (o *openProblem) isResolvedBySettings(now *write) bool {
+func (c *recheck) isResolvedBySettings(now *write) bool {
+	resolved := Finding(Resolved{Kind: c.Kind, Subject: c.Subject})
 	switch {
-	case slices.Contains(rule.AutoscalerFindings(&now.Write, o.Object), Finding(o.resolved())):
+	case slices.Contains(rule.AutoscalerFindings(&now.Write, c.Object), resolved):
 		return true
-	case o.Kind != finding.BadAnnotation && !rule.Applies(&now.Write):
+	case c.Kind != finding.BadAnnotation && !rule.Applies(&now.Write):
 		return true
-	case o.Kind != finding.Stuck:
+	case c.Kind != finding.Stuck:
 		return false
 	}
-	gainsView := now.MayShow() && (!o.write.MayShow() || now.Route.View != o.write.Route.View)
+	gainsView := now.MayShow() && (!c.write.MayShow() || now.Route.View != c.write.Route.View)
 	getsItsCount := now.keptFrom != nil && (now.Claim == nil || gainsView && *now.keptFrom > 0)
 	return !now.Enforced() || getsItsCount
 }

@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"replicaguard.io/replicaguard/internal/finding"
 	"replicaguard.io/replicaguard/internal/policy"
@@ -13,20 +15,21 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-func TestAProblemIsRecheckedLessOftenWithAgeAndThenDropped(t *testing.T) {
-	ps := problems{reporter: discard{}, open: map[Resolved]*openProblem{}}
-	ps.publish(&write{}, Problem{Kind: finding.RuleFailed, Subject: "a"})
-	start := time.Now()
-	for _, c := range []struct {
-		age time.Duration
-		due bool
-	}{
-		{0, false}, {40 * time.Second, true}, {49 * time.Second, false}, {51 * time.Second, true},
-		{30 * time.Minute, true}, {32 * time.Minute, true}, {2 * time.Hour, false},
-	} {
-		assert.Equal(t, c.due, ps.nextDue(start.Add(c.age)) != nil, c.age)
+func TestAProgramsOwnReporterIsToldWhenARecheckResolvesAProblem(t *testing.T) {
+	s := newScene(t, "")
+	// No autoscaler targets this workload, so nothing can be stuck on its count.
+	gone := &write{Write: rule.Write{
+		Resource:  rewrite.Resource{GroupVersionResource: policy.Deployments.WithVersion("v1")},
+		Namespace: "shop", Name: "gone",
+	}}
+	s.guard.publisher.publish(gone, Problem{Kind: finding.Stuck, Subject: "gone", Object: gone.Object()})
+
+	assert.True(t, s.guard.publisher.reporter.OpenProblems().IsOpen(finding.Stuck, "gone"))
+	isResolved := func() bool {
+		return slices.Contains(reported[Resolved](s), Resolved{Kind: finding.Stuck, Subject: "gone"})
 	}
-	assert.Empty(t, ps.open)
+	require.Eventually(t, isResolved, time.Minute, 10*time.Millisecond)
+	assert.False(t, s.guard.publisher.reporter.OpenProblems().IsOpen(finding.Stuck, "gone"))
 }
 
 func TestWhichSettingsResolveAStuckCaller(t *testing.T) {
@@ -48,7 +51,7 @@ func TestWhichSettingsResolveAStuckCaller(t *testing.T) {
 		}}
 		now := earlier.detached()
 		c.change(now)
-		problem := openProblem{Problem: Problem{Kind: finding.Stuck}, write: earlier}
+		problem := recheck{Problem: Problem{Kind: finding.Stuck}, write: earlier}
 		assert.Equal(t, c.want, problem.isResolvedBySettings(now), name)
 	}
 }

@@ -22,14 +22,11 @@ const (
 	// maxBody is the API server's own limit.
 	maxBody = 3 << 20
 	// A body of up to smallBody counts towards no caller's quota. Leases are far smaller.
-	smallBody   = 64 << 10
-	bodyTimeout = 30 * time.Second
+	smallBody = 64 << 10
 )
 
-var errNoRoom = errors.New("there is no room for a large object")
-
 // readBody buffers and parses the body of a guarded write, within the memory budget.
-func (p *Proxy) readBody(w *write) error {
+func (u *upstream) readBody(w *write) error {
 	x, req := w.x, w.x.Request
 	contentType := req.Header.Get("Content-Type")
 	// A guarded write also reads the live object.
@@ -49,7 +46,7 @@ func (p *Proxy) readBody(w *write) error {
 	}
 	if extra > 0 {
 		// The server must accept the token first, or anyone could use up a real caller's quota.
-		if _, mayRead, err := p.probe(req.Context(), w); err != nil || !mayRead {
+		if _, mayRead, err := u.probe(req.Context(), w); err != nil || !mayRead {
 			w.BodyErr = rule.ErrMayNotRead
 			return err
 		}
@@ -128,7 +125,7 @@ func (w *write) mayReadFromCache() bool {
 
 // read gets the objects that the rules need, as the caller. If cached is set, the live object may come from
 // what the caller last read, or from the server's watch cache.
-func (p *Proxy) read(w *write, needs []rule.Read, cached bool) (rule.Reads, error) {
+func (u *upstream) read(w *write, needs []rule.Read, cached bool) (rule.Reads, error) {
 	last := w.x.LastRead
 	if cached && last != nil && rule.SummarySuffices(&w.Write) && last.Version() == w.Body.Version() {
 		return rule.Reads{w.Live(): {Object: last}}, nil
@@ -141,7 +138,7 @@ func (p *Proxy) read(w *write, needs []rule.Read, cached bool) (rule.Reads, erro
 			call.Query = url.Values{"resourceVersion": {"0"}}
 		}
 		var object *rewrite.Object
-		_, mayRead, err := p.getAsCaller(ctx, w, func(client *kube.Client) (err error) {
+		_, mayRead, err := u.getAsCaller(ctx, w, func(client *kube.Client) (err error) {
 			object, err = fetch(ctx, client, w.Resource, call)
 			// The first response is dropped before the wait, since its buffers would take memory too.
 			if errors.Is(err, errNoRoom) && w.awaitLarge() {
@@ -157,20 +154,11 @@ func (p *Proxy) read(w *write, needs []rule.Read, cached bool) (rule.Reads, erro
 	return reads, nil
 }
 
-// fetch makes a call whose response is one object.
-func fetch(ctx context.Context, c *kube.Client, resource rewrite.Resource, call kube.Call) (*rewrite.Object, error) {
-	body, contentType, err := c.Read(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return rewrite.ParseObject(contentType, resource, body)
-}
-
 // probe asks for the live object, and looks only at the status code.
-func (p *Proxy) probe(ctx context.Context, w *write) (exists, mayRead bool, err error) {
+func (u *upstream) probe(ctx context.Context, w *write) (exists, mayRead bool, err error) {
 	// A create has no object yet, but the answer still shows whether the token is good.
 	path := w.URLPath(rule.Read{Name: cmp.Or(w.Name, "-"), Scale: w.Resource.Scale})
-	return p.getAsCaller(ctx, w, func(client *kube.Client) error {
+	return u.getAsCaller(ctx, w, func(client *kube.Client) error {
 		_, _, err := client.Read(ctx, kube.Call{Path: path, Admit: func() error { return errNoRoom }})
 		if errors.Is(err, errNoRoom) {
 			return nil
@@ -181,16 +169,16 @@ func (p *Proxy) probe(ctx context.Context, w *write) (exists, mayRead bool, err 
 
 // getAsCaller runs a read and interprets its outcome. A 401 comes back as the server's refusal.
 // Any other failure is the proxy's own: a write that may undo a scale must never go on because a read failed.
-func (p *Proxy) getAsCaller(
+func (u *upstream) getAsCaller(
 	ctx context.Context, w *write, get func(*kube.Client) error,
 ) (exists, mayRead bool, err error) {
 	// One of several API servers may be starting, so /readyz is asked on the connection that got the 403.
 	// That is without impersonation, which may be the very thing that is forbidden.
-	readyz := p.own
+	readyz := u.own
 	if token, ok := w.identity["Authorization"]; ok {
-		readyz = p.callers.As(http.Header{"Authorization": token})
+		readyz = u.callers.As(http.Header{"Authorization": token})
 	}
-	err = readyz.Confirm(ctx, func() error { return get(p.callers.As(w.identity)) }, http.StatusForbidden)
+	err = readyz.Confirm(ctx, func() error { return get(u.callers.As(w.identity)) }, http.StatusForbidden)
 	switch {
 	case err == nil:
 		return true, true, nil

@@ -43,8 +43,8 @@ func (x *exchange) abortErrorOr(err error) error {
 	return err
 }
 
-// writeError answers with a Status.
-func (p *Proxy) writeError(w http.ResponseWriter, req *http.Request, err error) {
+// writeError answers with a Status, and returns its code.
+func writeError(w http.ResponseWriter, req *http.Request, err error) int {
 	x := exchangeOf(req)
 	own, ok := errors.AsType[*statusError](err)
 	if !ok {
@@ -68,10 +68,5 @@ func (p *Proxy) writeError(w http.ResponseWriter, req *http.Request, err error) 
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(int(status.Code))
 	_ = json.NewEncoder(w).Encode(status)
-	// A caller that hung up was not answered.
-	if req.Context().Err() == nil {
-		answer := x.answer(int(status.Code))
-		answer.Own = true
-		p.options.Reporter.Report(answer)
-	}
+	return int(status.Code)
 }

@@ -13,14 +13,16 @@ import (
 	"replicaguard.io/replicaguard/pkg/rewrite"
 )
 
-// trackerOptions turn what the tracker sees into findings.
-func (p *Proxy) trackerOptions() ownership.Options {
-	report := p.options.Reporter.Report
+// trackerOptions turn what the tracker sees into findings. changed is also told of each change of an autoscaler.
+func trackerOptions(
+	options Options, changed func(t ownership.Target, before, after *ownership.Autoscaler),
+) ownership.Options {
+	report := options.Reporter.Report
 	objectOf := func(t ownership.Target) Object {
 		return Object{Group: t.Group, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}
 	}
 	return ownership.Options{
-		Namespaces: p.options.Namespaces,
+		Namespaces: options.Namespaces,
 		Released: func(a ownership.Autoscaler) {
 			report(Released{Workload: objectOf(a.Target), By: rule.Describe(a)})
 		},
@@ -29,7 +31,7 @@ func (p *Proxy) trackerOptions() ownership.Options {
 			if mode := cmp.Or(after, none).Mode; mode != cmp.Or(before, none).Mode {
 				report(Annotated{Workload: objectOf(t), Mode: mode})
 			}
-			p.view.AutoscalerChanged(t, cmp.Or(before, none), after)
+			changed(t, cmp.Or(before, none), after)
 		},
 		Fault: func(subject string, err error) {
 			switch {
@@ -49,10 +51,11 @@ func (p *Proxy) trackerOptions() ownership.Options {
 
 // refreshAutoscalers reads an autoscaler that an accepted request has changed, before the caller has its response.
 // The caller's next write could otherwise arrive before the watch has delivered the change.
-func (p *Proxy) refreshAutoscalers(x *exchange) {
+// The name is empty if the request was for all in a namespace.
+func (r *resolver) refreshAutoscalers(x *exchange) (name string, changed bool) {
 	req, resource, name := x.Request, x.Resource().GroupResource(), x.Info.Name
-	if req.Method == http.MethodGet || !p.tracker.Watches(resource, x.Info.Namespace) || !x.Policy.Covers(x.Caller) {
-		return
+	if req.Method == http.MethodGet || !r.tracker.Watches(resource, x.Info.Namespace) || !x.Policy.Covers(x.Caller) {
+		return "", false
 	}
 	if req.Method == http.MethodPost && req.GetBody != nil {
 		reader, _ := req.GetBody()
@@ -61,10 +64,8 @@ func (p *Proxy) refreshAutoscalers(x *exchange) {
 			name = create.Name()
 		}
 	}
-	if err := p.tracker.Refresh(req.Context(), resource, x.Info.Namespace, name); err != nil {
+	if err := r.tracker.Refresh(req.Context(), resource, x.Info.Namespace, name); err != nil {
 		slog.Debug("a caller's change to an autoscaler counts only once the watch brings it", "error", err)
 	}
-	if !req.URL.Query().Has("dryRun") {
-		p.finishShutdowns(x, name)
-	}
+	return name, !req.URL.Query().Has("dryRun")
 }

@@ -61,6 +61,10 @@ type writeBackQueue struct {
 	latest   map[string]*writeBack
 }
 
+func newWriteBackQueue() *writeBackQueue {
+	return &writeBackQueue{subjects: workqueue.NewTyped[string](), latest: map[string]*writeBack{}}
+}
+
 // add does not block. It returns false if the queue is full.
 func (q *writeBackQueue) add(job *writeBack) bool {
 	subject := job.subject()
@@ -95,15 +99,22 @@ func (q *writeBackQueue) run(ctx context.Context, do func(context.Context, *writ
 	_ = running.Wait()
 }
 
-func (p *Proxy) runWriteBack(ctx context.Context, j *writeBack) {
-	err := p.writeToOwner(ctx, j)
+// ownerWriter does the jobs of a writeBackQueue.
+type ownerWriter struct {
+	resolver  *resolver
+	upstream  *upstream
+	publisher *publisher
+}
+
+func (o ownerWriter) run(ctx context.Context, j *writeBack) {
+	err := o.writeToOwner(ctx, j)
 	if ctx.Err() == nil {
-		p.problems.publish(j.write, j.finding(err))
+		o.publisher.publish(j.write, j.finding(err))
 	}
 }
 
-func (p *Proxy) writeToOwner(ctx context.Context, j *writeBack) error {
-	client := p.callers.As(j.write.identity)
+func (o ownerWriter) writeToOwner(ctx context.Context, j *writeBack) error {
+	client := o.upstream.callers.As(j.write.identity)
 	var workload metav1.PartialObjectMetadata
 	if err := client.Decode(ctx, kube.Call{Path: j.write.URLPath(j.write.Workload())}, &workload); err != nil {
 		return fmt.Errorf("reading the workload: %w", err)
@@ -120,7 +131,7 @@ func (p *Proxy) writeToOwner(ctx context.Context, j *writeBack) error {
 		return err
 	}
 	for range maxWriteBackTries {
-		err = p.patchOwner(ctx, j, ref, owner.Path())
+		err = o.patchOwner(ctx, j, ref, owner.Path())
 		if !isConflict(err) {
 			break
 		}
@@ -157,8 +168,8 @@ func resolveOwner(ctx context.Context, c *kube.Client, ref metav1.OwnerReference
 	return kube.Ref{}, fmt.Errorf("the API server has no kind %s in %s; correct the owner reference", ref.Kind, gv)
 }
 
-func (p *Proxy) patchOwner(ctx context.Context, j *writeBack, ref metav1.OwnerReference, urlPath string) error {
-	client := p.callers.As(j.write.identity)
+func (o ownerWriter) patchOwner(ctx context.Context, j *writeBack, ref metav1.OwnerReference, urlPath string) error {
+	client := o.upstream.callers.As(j.write.identity)
 	owner, err := fetch(ctx, client, rewrite.Resource{}, kube.Call{Path: urlPath})
 	if err != nil {
 		return fmt.Errorf("reading %s %q: %w", ref.Kind, ref.Name, err)
@@ -170,7 +181,7 @@ func (p *Proxy) patchOwner(ctx context.Context, j *writeBack, ref metav1.OwnerRe
 	if j.isStoredIn(owner) {
 		return nil
 	}
-	if now, err := p.current(ctx, j.write); err != nil || now.Claim == nil || !now.Enforced() {
+	if now, err := o.resolver.current(ctx, j.write); err != nil || now.Claim == nil || !now.Enforced() {
 		slog.Debug("write-back dropped", "subject", j.subject(),
 			"reason", "no autoscaler's replica count is being kept any more")
 		return nil //nolint:nilerr // the next corrected write brings a new job
@@ -194,7 +205,7 @@ func (p *Proxy) patchOwner(ctx context.Context, j *writeBack, ref metav1.OwnerRe
 	if !j.isStoredIn(owner) {
 		return fmt.Errorf("the API server did not store it; check that the rule's path is a field of %s", ref.Kind)
 	}
-	p.options.Reporter.Report(WroteBack{Kept: j.kept, Owner: ref.Kind + "/" + ref.Name})
+	o.publisher.publish(j.write, WroteBack{Kept: j.kept, Owner: ref.Kind + "/" + ref.Name})
 	return nil
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/util/workqueue"
 
 	"replicaguard.io/replicaguard/internal/finding"
 )
@@ -57,17 +56,13 @@ func TestWriteBack(t *testing.T) {
 	}
 }
 
-func newTestQueue() *writeBackQueue {
-	return &writeBackQueue{subjects: workqueue.NewTyped[string](), latest: map[string]*writeBack{}}
-}
-
 func jobFor(name string, count int64) *writeBack {
 	return &writeBack{kept: Decision{Object: Object{Name: name}, Live: count}}
 }
 
 func TestASlowOwnerHoldsUpOnlyItsOwnJobsAndTheLatestWins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, started, finish := newTestQueue(), make(chan int64, 4), make(chan struct{})
+		q, started, finish := newWriteBackQueue(), make(chan int64, 4), make(chan struct{})
 		go q.run(t.Context(), func(_ context.Context, j *writeBack) {
 			started <- j.kept.Live
 			<-finish
@@ -84,7 +79,7 @@ func TestASlowOwnerHoldsUpOnlyItsOwnJobsAndTheLatestWins(t *testing.T) {
 }
 
 func TestAFullQueueStillReplacesAWaitingJob(t *testing.T) {
-	q := newTestQueue()
+	q := newWriteBackQueue()
 	for i := range maxWaitingWriteBacks {
 		require.True(t, q.add(jobFor(strconv.Itoa(i), 1)))
 	}

@@ -1,14 +1,13 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
 	"replicaguard.io/replicaguard/internal/finding"
@@ -29,38 +28,52 @@ type correctedZero struct {
 	at       time.Time
 }
 
+// shutdowns completes the shutdowns that began with a corrected 0.
+type shutdowns struct {
+	resolver  *resolver
+	upstream  *upstream
+	publisher *publisher
+	// zeros has each corrected write of 0 that is still the last count that its caller stated.
+	zeros *lru.Cache[workloadKey, *correctedZero]
+}
+
+func newShutdowns(resolver *resolver, upstream *upstream, publisher *publisher) *shutdowns {
+	zeros, _ := lru.New[workloadKey, *correctedZero](maxWorkloads) // It fails only for a size below 1.
+	return &shutdowns{resolver: resolver, upstream: upstream, publisher: publisher, zeros: zeros}
+}
+
 // trackZero remembers an accepted write if it is a corrected 0. Any other count replaces that.
-func (p *Proxy) trackZero(w *write, d Decision) {
+func (s *shutdowns) trackZero(w *write, d Decision) {
 	setsCount := d.Outcome != finding.LeftAlone && (d.Outcome != "" || w.IsCreate)
 	switch {
 	case w.DryRun || w.IsStatusWrite || !setsCount:
 	case d.Outcome.Holds() && d.Asked.Value == 0 && w.Claim != nil && w.Enforced() && w.Route.Zero == policy.ZeroAuto:
-		p.correctedZeros.Add(keyOf(&w.Write), &correctedZero{w.detached(), d, time.Now()})
+		s.zeros.Add(keyOf(&w.Write), &correctedZero{w.detached(), d, time.Now()})
 	default:
-		p.correctedZeros.Remove(keyOf(&w.Write))
+		s.zeros.Remove(keyOf(&w.Write))
 	}
 }
 
-// finishShutdowns sends each corrected 0 whose autoscaler the request has paused or deleted, with the token of
+// finish sends each corrected 0 whose autoscaler the request has paused or deleted, with the token of
 // that request. An empty name stands for all autoscalers in the namespace.
-func (p *Proxy) finishShutdowns(x *exchange, autoscaler string) {
+func (s *shutdowns) finish(x *exchange, autoscaler string) {
 	// The change has landed, so the 0 must too, even if the caller hangs up.
 	ctx := context.WithoutCancel(x.Request.Context())
-	for _, zero := range p.correctedZeros.Values() {
+	for _, zero := range s.zeros.Values() {
 		isAffected := zero.Caller == x.Caller && zero.Namespace == x.Info.Namespace &&
 			(autoscaler == "" || autoscaler == zero.decision.Autoscaler.Name)
 		if time.Since(zero.at) > shutdownWithin {
 			// It holds the caller's token, so it should not outlast its use.
-			p.correctedZeros.Remove(keyOf(&zero.Write))
+			s.zeros.Remove(keyOf(&zero.Write))
 			continue
 		}
 		if !isAffected {
 			continue
 		}
-		now, err := p.current(ctx, zero.write)
+		now, err := s.resolver.current(ctx, zero.write)
 		// Of two concurrent requests, only the one that removes the entry sends the 0.
-		if err == nil && zero.isShutDown(&now.Write) && p.correctedZeros.Remove(keyOf(&now.Write)) {
-			p.sendZero(ctx, p.callers.As(kube.IdentityOf(x.Request.Header)), zero)
+		if err == nil && zero.isShutDown(&now.Write) && s.zeros.Remove(keyOf(&now.Write)) {
+			s.sendZero(ctx, s.upstream.callers.As(kube.IdentityOf(x.Request.Header)), zero)
 		}
 	}
 }
@@ -76,7 +89,7 @@ func (z *correctedZero) isShutDown(now *rule.Write) bool {
 	return stopped && !autoscaler.PausedAtNonzero && now.Decide(z.decision.Asked, z.decision.Live) == finding.ToZero
 }
 
-func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero *correctedZero) {
+func (s *shutdowns) sendZero(ctx context.Context, client *kube.Client, zero *correctedZero) {
 	w, d := zero.write, zero.decision
 	call := countPatch(w, 0)
 	var err error
@@ -89,9 +102,9 @@ func (p *Proxy) sendZero(ctx context.Context, client *kube.Client, zero *correct
 	switch {
 	case err == nil:
 		d.Outcome, d.KeptFields, d.KeptFor = finding.ToZero, nil, nil
-		p.problems.publish(w, d, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
+		s.publisher.publish(w, d, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
 	case !kube.Refused(err, http.StatusNotFound):
-		p.problems.publish(w, rule.ProblemWith(finding.RuleFailed, d.Object, fmt.Errorf(
+		s.publisher.publish(w, rule.ProblemWith(finding.RuleFailed, d.Object, fmt.Errorf(
 			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself",
 			rule.Who(w.Caller), err)))
 	}
@@ -108,16 +121,4 @@ func putZero(ctx context.Context, client *kube.Client, w *write, call kube.Call)
 		_, _, err = client.Read(ctx, call)
 	}
 	return err
-}
-
-// awaitScaledToZero gives an HPA a moment to set ScaledToZero, and so claim the 0 that a write has found.
-func (p *Proxy) awaitScaledToZero(w *write) {
-	isSettled := func(ctx context.Context) (bool, error) {
-		claim, err := p.tracker.Lookup(ctx, w.Resource.GroupVersionResource, w.Namespace, w.Name)
-		w.Claim = cmp.Or(claim, w.Claim)
-		return !w.ZeroMayBeAutoscalers(), err
-	}
-	// At the timeout, the write is judged by what is known.
-	_ = wait.PollUntilContextTimeout(w.x.Request.Context(), 20*time.Millisecond, rule.ScaledToZeroWait, true, isSettled)
-	w.awaitedZero = true
 }

@@ -1,0 +1,171 @@
+package finding
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"replicaguard.io/replicaguard/internal/text"
+)
+
+const (
+	// MaxProblems applies to those that expire and to the others apart,
+	// so that a flood of problems with single workloads cannot evict a broken watch.
+	MaxProblems = 100
+	// MaxText is the longest subject or message that is kept.
+	MaxText = 1000
+
+	logAgainAfter = 5 * time.Minute
+	// A problem is rechecked after a quarter of the time since it was last seen, within these bounds.
+	soonestRecheck, latestRecheck = 2 * time.Second, time.Minute
+)
+
+// OpenProblem is a Problem that has not been resolved, as it was last reported.
+type OpenProblem struct {
+	Problem
+	Count       int64
+	First, Last time.Time
+
+	logged     time.Time
+	recheck    Recheck
+	recheckDue time.Time
+}
+
+// Expires is true of a problem with one workload or caller, which may never be seen again.
+func (p Problem) Expires() bool { return p.Object != Object{} || p.Caller != nil }
+
+// Recheck reports whether the cause of a problem has gone.
+type Recheck func(context.Context) bool
+
+// Problems is the one table of open problems. The reports list them from here, and the proxy rechecks them.
+// It is safe for concurrent use.
+type Problems struct {
+	now  func() time.Time
+	mu   sync.Mutex
+	open map[Resolved]*OpenProblem
+}
+
+// NewProblems returns an empty table.
+func NewProblems(now func() time.Time) *Problems {
+	return &Problems{now: now, open: map[Resolved]*OpenProblem{}}
+}
+
+func keyOf(kind ProblemKind, subject string) Resolved {
+	// This runs on most writes, and Clip would copy even a short subject.
+	if len(subject) > MaxText {
+		subject = text.Clip(subject, MaxText)
+	}
+	return Resolved{Kind: kind, Subject: subject}
+}
+
+// Add reports whether the problem is worth a line in the log: when it is new, and then every few minutes.
+func (ps *Problems) Add(found Problem) (shouldLog bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	now, key := ps.now(), keyOf(found.Kind, found.Subject)
+	p := ps.open[key]
+	if p == nil {
+		ps.makeRoomLocked(found)
+		p = &OpenProblem{First: now}
+		ps.open[key] = p
+	}
+	// Each bad edit of a policy is logged. Other messages may differ on every write.
+	shouldLog = now.Sub(p.logged) >= logAgainAfter || found.Kind == BadPolicy && p.Message != found.Message
+	if shouldLog {
+		p.logged = now
+	}
+	p.Problem, p.Last, p.recheckDue = found, now, now.Add(soonestRecheck)
+	p.Subject = key.Subject
+	p.Count++
+	return shouldLog
+}
+
+func (ps *Problems) makeRoomLocked(added Problem) {
+	alike := slices.DeleteFunc(slices.Collect(maps.Values(ps.open)), func(p *OpenProblem) bool {
+		return p.Expires() != added.Expires()
+	})
+	if len(alike) >= MaxProblems {
+		oldest := slices.MinFunc(alike, func(a, b *OpenProblem) int { return a.Last.Compare(b.Last) })
+		maps.DeleteFunc(ps.open, func(_ Resolved, p *OpenProblem) bool { return p == oldest })
+	}
+}
+
+// Remove reports whether there was such a problem.
+func (ps *Problems) Remove(resolved Resolved) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	key := keyOf(resolved.Kind, resolved.Subject)
+	_, found := ps.open[key]
+	delete(ps.open, key)
+	return found
+}
+
+// IsOpen reports whether there is such a problem.
+func (ps *Problems) IsOpen(kind ProblemKind, subject string) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return ps.open[keyOf(kind, subject)] != nil
+}
+
+// List returns the problems that have not expired, in no order.
+func (ps *Problems) List() (list []OpenProblem) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.expireLocked()
+	for _, p := range ps.open {
+		list = append(list, *p)
+	}
+	return list
+}
+
+func (ps *Problems) expireLocked() {
+	now := ps.now()
+	maps.DeleteFunc(ps.open, func(_ Resolved, p *OpenProblem) bool {
+		return p.Expires() && now.Sub(p.Last) > p.Kind.Lasts()
+	})
+}
+
+// SetRecheck says how to tell that an open problem has ended. It replaces an earlier Recheck.
+func (ps *Problems) SetRecheck(problem Problem, recheck Recheck) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p := ps.open[keyOf(problem.Kind, problem.Subject)]; p != nil {
+		p.recheck = recheck
+	}
+}
+
+// RecheckNext runs the Recheck that is most overdue, if any. If that problem has ended, the reporter is told.
+func (ps *Problems) RecheckNext(ctx context.Context, reporter Reporter) {
+	key, checked := ps.nextDue()
+	if checked.recheck == nil || !checked.recheck(ctx) {
+		return
+	}
+	// A problem that has been seen again during the recheck stays.
+	ps.mu.Lock()
+	ended := ps.open[key] != nil && ps.open[key].Last.Equal(checked.Last)
+	ps.mu.Unlock()
+	if ended {
+		reporter.Report(key)
+	}
+}
+
+// nextDue returns a copy of the problem whose recheck is most overdue, and schedules the one after.
+func (ps *Problems) nextDue() (key Resolved, copied OpenProblem) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.expireLocked()
+	now := ps.now()
+	var next *OpenProblem
+	for k, p := range ps.open {
+		if p.recheck != nil && p.recheckDue.Before(now) && (next == nil || p.recheckDue.Before(next.recheckDue)) {
+			key, next = k, p
+		}
+	}
+	if next == nil {
+		return key, copied
+	}
+	next.recheckDue = now.Add(min(max(now.Sub(next.Last)/4, soonestRecheck), latestRecheck))
+	return key, *next
+}
