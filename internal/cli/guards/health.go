@@ -29,9 +29,10 @@ func (g *Guard) examine(ctx context.Context) (exists bool) {
 	g.Gateway, g.account = g.Gateway || guard.IsGateway(template.Labels), live.Account()
 	if !g.Gateway {
 		g.Settings, err = g.inventory.Objects.Settings(live)
-		if err != nil {
-			return g.examineWithoutWorkload(err)
-		}
+	}
+	if err != nil {
+		g.Fault = cmp.Or(g.Fault, &Fault{State: Unknown, Cause: err.Error(), Fix: "correct the pod template"})
+		return true
 	}
 	if g.Settings != nil && g.Settings.UsesGateway() {
 		// The gateway reports on this operator. A sidecar's record and pods may be there until the move is done.
