@@ -1,8 +1,12 @@
 package policy
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -146,4 +150,24 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		}
 	}
 	assert.Greater(t, valid, len(lines))
+}
+
+// The chart refuses a key that its schema lacks, so a new rule would otherwise be missing from a gateway.
+func TestTheChartsSchemaHasEveryFieldOfARoute(t *testing.T) {
+	data, err := os.ReadFile("../../deploy/chart/values.schema.json")
+	require.NoError(t, err)
+	type node struct {
+		Properties map[string]node
+		Items      *node
+	}
+	var chart node
+	require.NoError(t, json.Unmarshal(data, &chart))
+
+	var keys []string
+	for field := range reflect.TypeFor[Route]().Fields() {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	assert.ElementsMatch(t, keys, slices.Collect(maps.Keys(chart.Properties["routes"].Items.Properties)))
 }
