@@ -1,6 +1,8 @@
 package finding
 
-import "time"
+import (
+	"time"
+)
 
 // ProblemKeeper is a Reporter that adds each Problem to a table, and removes it when it is Resolved.
 type ProblemKeeper interface {

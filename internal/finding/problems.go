@@ -31,6 +31,8 @@ type OpenProblem struct {
 	logged     time.Time
 	recheck    Recheck
 	recheckDue time.Time
+	// resolution is what a recheck reports. Its subject is not clipped.
+	resolution Resolved
 }
 
 // Expires is true of a problem with one workload or caller, which may never be seen again.
@@ -39,25 +41,31 @@ func (p Problem) Expires() bool { return p.Object != Object{} || p.Caller != nil
 // Recheck reports whether the cause of a problem has gone.
 type Recheck func(context.Context) bool
 
-// Problems is the one table of open problems. The reports list them from here, and the proxy rechecks them.
-// It is safe for concurrent use.
+// Problems is the one table of open problems, from which the reports list them. The proxy rechecks those that a write
+// ran into. The others stay until they are Resolved or expire. It is safe for concurrent use.
 type Problems struct {
 	now  func() time.Time
 	mu   sync.Mutex
-	open map[Resolved]*OpenProblem
+	open map[problemKey]*OpenProblem
 }
 
 // NewProblems returns an empty table.
 func NewProblems(now func() time.Time) *Problems {
-	return &Problems{now: now, open: map[Resolved]*OpenProblem{}}
+	return &Problems{now: now, open: map[problemKey]*OpenProblem{}}
 }
 
-func keyOf(kind ProblemKind, subject string) Resolved {
+// problemKey has the subject as clipped.
+type problemKey struct {
+	kind    ProblemKind
+	subject string
+}
+
+func keyOf(kind ProblemKind, subject string) problemKey {
 	// This runs on most writes, and Clip would copy even a short subject.
 	if len(subject) > MaxText {
 		subject = text.Clip(subject, MaxText)
 	}
-	return Resolved{Kind: kind, Subject: subject}
+	return problemKey{kind, subject}
 }
 
 // Add reports whether the problem is worth a line in the log: when it is new, and then every few minutes.
@@ -77,7 +85,7 @@ func (ps *Problems) Add(found Problem) (shouldLog bool) {
 		p.logged = now
 	}
 	p.Problem, p.Last, p.recheckDue = found, now, now.Add(soonestRecheck)
-	p.Subject = key.Subject
+	p.Subject = key.subject
 	p.Count++
 	return shouldLog
 }
@@ -88,7 +96,7 @@ func (ps *Problems) makeRoomLocked(added Problem) {
 	})
 	if len(alike) >= MaxProblems {
 		oldest := slices.MinFunc(alike, func(a, b *OpenProblem) int { return a.Last.Compare(b.Last) })
-		maps.DeleteFunc(ps.open, func(_ Resolved, p *OpenProblem) bool { return p == oldest })
+		maps.DeleteFunc(ps.open, func(_ problemKey, p *OpenProblem) bool { return p == oldest })
 	}
 }
 
@@ -122,7 +130,7 @@ func (ps *Problems) List() (list []OpenProblem) {
 
 func (ps *Problems) expireLocked() {
 	now := ps.now()
-	maps.DeleteFunc(ps.open, func(_ Resolved, p *OpenProblem) bool {
+	maps.DeleteFunc(ps.open, func(_ problemKey, p *OpenProblem) bool {
 		return p.Expires() && now.Sub(p.Last) > p.Kind.Lasts()
 	})
 }
@@ -132,7 +140,7 @@ func (ps *Problems) SetRecheck(problem Problem, recheck Recheck) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if p := ps.open[keyOf(problem.Kind, problem.Subject)]; p != nil {
-		p.recheck = recheck
+		p.recheck, p.resolution = recheck, Resolved{Kind: problem.Kind, Subject: problem.Subject}
 	}
 }
 
@@ -147,12 +155,12 @@ func (ps *Problems) RecheckNext(ctx context.Context, reporter Reporter) {
 	ended := ps.open[key] != nil && ps.open[key].Last.Equal(checked.Last)
 	ps.mu.Unlock()
 	if ended {
-		reporter.Report(key)
+		reporter.Report(checked.resolution)
 	}
 }
 
 // nextDue returns a copy of the problem whose recheck is most overdue, and schedules the one after.
-func (ps *Problems) nextDue() (key Resolved, copied OpenProblem) {
+func (ps *Problems) nextDue() (key problemKey, copied OpenProblem) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.expireLocked()

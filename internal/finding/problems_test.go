@@ -94,10 +94,16 @@ func TestAProblemThatIsSeenAgainDuringItsRecheckStays(t *testing.T) {
 	})
 }
 
-func TestAProblemWithALongSubjectIsClippedAndCanBeResolved(t *testing.T) {
-	ps, long := NewProblems(time.Now), strings.Repeat("é", MaxText)
-	ps.Add(stuckOn(long))
-	assert.Len(t, ps.List()[0].Subject, MaxText+len("..."))
-	assert.True(t, ps.Remove(Resolved{Kind: Stuck, Subject: long}))
-	assert.False(t, ps.Remove(Resolved{Kind: Stuck, Subject: long}))
+func TestAProblemWithALongSubjectIsClippedAndStillResolvedByARecheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The limit falls inside a character.
+		ps, problem := NewProblems(time.Now), stuckOn("x"+strings.Repeat("é", MaxText))
+		ps.Add(problem)
+		ps.SetRecheck(problem, func(context.Context) bool { return true })
+		assert.LessOrEqual(t, len(ps.List()[0].Subject), MaxText+len("..."))
+
+		time.Sleep(time.Minute)
+		ps.RecheckNext(t.Context(), remover{ps})
+		assert.Empty(t, ps.List())
+	})
 }

@@ -90,6 +90,18 @@ func TestAProblemIsLoggedOnceAndEndsWhenClearedOrStale(t *testing.T) {
 	assert.Empty(t, r.OpenProblems().List())
 }
 
+func TestTimeWithABrokenWatchDoesNotCountAsWatched(t *testing.T) {
+	r := newTestReporter()
+	r.clock = r.clock.Add(time.Minute)
+	r.Report(finding.Problem{Kind: finding.BrokenWatch, Subject: "hpas"})
+	r.clock = r.clock.Add(time.Hour)
+	r.Report(finding.Resolved{Kind: finding.BrokenWatch, Subject: "hpas"})
+	r.clock = r.clock.Add(2 * time.Minute)
+
+	watched := r.options.Tracker.Status(time.Hour).Operators[0].Watched
+	assert.Equal(t, 3*time.Minute, watched.LengthAfter(time.Time{}))
+}
+
 func TestAnAutoscalerThatGoesAfterAnOverriddenWriteIsWarnedOfOnce(t *testing.T) {
 	warnings := func(writes ...finding.Decision) (count int32) {
 		r := newTestReporter()
