@@ -63,36 +63,36 @@ func parse(object *rewrite.Object) (annotation stored) {
 	return annotation
 }
 
-// Subject is one caller and one object.
-type Subject struct {
+// EntryKey names one caller's entry in the annotation of one object.
+type EntryKey struct {
 	Caller          string
 	Resource        schema.GroupResource
 	Namespace, Name string
 }
 
-func (s Subject) identity(name, generateName string) string {
+func (k EntryKey) identity(name, generateName string) string {
 	if name == "" {
 		name = generateName + "*"
 	}
-	return s.Resource.String() + "/" + s.Namespace + "/" + name
+	return k.Resource.String() + "/" + k.Namespace + "/" + name
 }
 
 // entries returns none if the annotation was copied from another object.
-func (s Subject) entries(object *rewrite.Object) map[string]json.RawMessage {
+func (k EntryKey) entries(object *rewrite.Object) map[string]json.RawMessage {
 	annotation := parse(object)
 	switch {
 	case annotation.By == nil:
-	case annotation.For == s.identity(s.Name, ""):
+	case annotation.For == k.identity(k.Name, ""):
 		return annotation.By
-	case annotation.For == s.identity("", object.Text("metadata", "generateName")):
+	case annotation.For == k.identity("", object.Text("metadata", "generateName")):
 		return annotation.By
 	}
 	return map[string]json.RawMessage{}
 }
 
 // Read returns the caller's entry in the annotation of an object, which may be nil.
-func (s Subject) Read(object *rewrite.Object) (entry Entry) {
-	encoded := s.entries(object)[s.Caller]
+func (k EntryKey) Read(object *rewrite.Object) (entry Entry) {
+	encoded := k.entries(object)[k.Caller]
 	if encoded == nil || json.Unmarshal(encoded, &entry) != nil {
 		return Entry{}
 	}
@@ -104,9 +104,9 @@ func (s Subject) Read(object *rewrite.Object) (entry Entry) {
 
 // Text returns the annotation of an object, which may be nil, with this entry for the caller. It is empty if
 // no caller has anything left. An object whose name the server is yet to generate goes by the prefix of that.
-func (s Subject) Text(object *rewrite.Object, entry Entry, generateName string) string {
-	entries := s.entries(object)
-	delete(entries, s.Caller)
+func (k EntryKey) Text(object *rewrite.Object, entry Entry, generateName string) string {
+	entries := k.entries(object)
+	delete(entries, k.Caller)
 	others := 0
 	for caller, theirs := range entries {
 		others += len(caller) + len(theirs)
@@ -116,11 +116,11 @@ func (s Subject) Text(object *rewrite.Object, entry Entry, generateName string) 
 	}
 	// Texts, numbers and what was JSON before always marshal.
 	if entry.Replicas != 0 || len(entry.Values) > 0 {
-		entries[s.Caller], _ = json.Marshal(entry)
+		entries[k.Caller], _ = json.Marshal(entry)
 	}
 	if len(entries) == 0 {
 		return ""
 	}
-	text, _ := json.Marshal(stored{For: s.identity(s.Name, generateName), By: entries})
+	text, _ := json.Marshal(stored{For: k.identity(k.Name, generateName), By: entries})
 	return string(text)
 }

@@ -7,13 +7,13 @@ import (
 )
 
 // HasEntry reports whether an object's annotation has an entry for the caller, even one that was copied.
-func (s Subject) HasEntry(object *rewrite.Object) bool { return parse(object).By[s.Caller] != nil }
+func (k EntryKey) HasEntry(object *rewrite.Object) bool { return parse(object).By[k.Caller] != nil }
 
 // Hide returns what must go for an object to look as if it had no annotation, if that has an entry for the
 // caller. An operator that compares annotations would try for ever to remove it. Other callers see it, so
 // that they keep it when they write back what they read.
-func (s Subject) Hide(object *rewrite.Object) []rewrite.Member {
-	if !s.HasEntry(object) {
+func (k EntryKey) Hide(object *rewrite.Object) []rewrite.Member {
+	if !k.HasEntry(object) {
 		return nil
 	}
 	var annotations map[string]json.RawMessage

@@ -19,7 +19,7 @@ const (
 	withImage   = `{"for":"deployments.apps/shop/web","by":{"ops/operator":{"replicas":2,"image":"operator:1"}}}`
 )
 
-var subject = Subject{Caller: "ops/operator", Resource: appsv1.Resource("deployments"), Namespace: "shop", Name: "web"}
+var entryKey = EntryKey{Caller: "ops/operator", Resource: appsv1.Resource("deployments"), Namespace: "shop", Name: "web"}
 
 func parseObject(t *testing.T, workload string) *rewrite.Object {
 	object, err := rewrite.ParseObject("", rewrite.Resource{}, []byte(workload))
@@ -29,27 +29,27 @@ func parseObject(t *testing.T, workload string) *rewrite.Object {
 
 func show(t *testing.T, workload string) string {
 	object := parseObject(t, workload)
-	shown, err := object.With(append(subject.Hide(object), subject.Read(object).Show(object, []string{"spec", "replicas"})...))
+	shown, err := object.With(append(entryKey.Hide(object), entryKey.Read(object).Show(object, []string{"spec", "replicas"})...))
 	require.NoError(t, err)
 	return string(shown)
 }
 
 //nolint:testifylint // its very bytes count, since a change makes a new generation
 func TestTheAnnotationKeepsItsFormat(t *testing.T) {
-	assert.Equal(t, firstFormat, subject.Text(nil, Entry{Replicas: 2}, ""))
-	assert.Equal(t, withImage, subject.Text(nil, Entry{}.WithCount(2, "operator:1"), ""))
+	assert.Equal(t, firstFormat, entryKey.Text(nil, Entry{Replicas: 2}, ""))
+	assert.Equal(t, withImage, entryKey.Text(nil, Entry{}.WithCount(2, "operator:1"), ""))
 }
 
 func TestTheAnnotationGoesWithItsLastEntry(t *testing.T) {
 	annotated := func(text string) *rewrite.Object {
 		return parseObject(t, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, Key, text))
 	}
-	other := subject
+	other := entryKey
 	other.Caller = "ops/other"
 	shared := annotated(other.Text(annotated(withImage), Entry{Replicas: 3}, ""))
 
 	assert.JSONEq(t, withImage, other.Text(shared, Entry{}, ""))
-	assert.Empty(t, subject.Text(annotated(withImage), subject.Read(shared).WithCount(0, "operator:1"), ""))
+	assert.Empty(t, entryKey.Text(annotated(withImage), entryKey.Read(shared).WithCount(0, "operator:1"), ""))
 }
 
 func TestWhatACallerIsShown(t *testing.T) {

@@ -22,7 +22,7 @@ func (t *Tracker) PolicyChanged() {
 	t.updateWatched(t.operators.Values()...)
 }
 
-// ProblemsChanged does the same for a problem under which a reset may go unseen.
+// ProblemsChanged stops a caller's clock while an open problem could hide its resets, and starts it again afterwards.
 func (t *Tracker) ProblemsChanged() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

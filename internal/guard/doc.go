@@ -6,11 +6,17 @@
 // added, and render again. Everything that is added is known by its name, so no release needs code of its own.
 //
 // To add a setting:
-//  1. Add a field to Settings, with a flag tag, and its flag to cmd/replicaguard/settings.go. Run make docs.
-//  2. Check its value in validate.go. If it has a default that can be spelled out, clear that in normalized.
-//  3. Render the sidecar's argument in sidecar.go, with a constant from names.go.
-//  4. Read it back in readArgument, and list it in joinValues if it takes a value.
-//  5. If someone may have added that argument by hand already, list it in flagForArgument.
+//  1. Add a field to Settings, with a flag tag. Check its value in validate.go. If it has a default that can be
+//     spelled out, clear that in normalized.
+//  2. Add its flag to cmd/replicaguard/settings.go, or to install.go there if inject has no use for it. A number,
+//     a boolean or a map needs orEmpty, so that an empty value unsets it. Run make docs.
+//  3. If serve lacks the argument, add it to Options in internal/server, and for a gateway to deploy/chart.
+//  4. Render the sidecar's argument in sidecar.go, with a constant from names.go.
+//  5. Read it back in readArgument, and list it in joinValues if it takes a value. If readArgument can leave that
+//     argument in ExtraArgs, list it in flagForArgument, so that the flag replaces it.
+//  6. If a recipe may set it, add it to Defaults and Apply in internal/cli/recipe. If check must know it, add it to
+//     Plan and planOf in internal/cli/check.
 //
 // TestEverySettingIsReadBackAsItWasRendered fails until the new field makes the round trip.
+// It does not run serve, so step 3 needs an integration test.
 package guard

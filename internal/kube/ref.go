@@ -66,7 +66,7 @@ func (r Permission) String() string {
 	return fmt.Sprintf("%s %s in namespace %s", r.Verb, r.Resource, r.Namespace)
 }
 
-// Explain says which call an error came from. A 403 becomes a *MissingRightError.
+// Explain says which call an error came from. A 403 becomes a *MissingPermissionError.
 func (r Permission) Explain(err error) error {
 	switch {
 	case err == nil:

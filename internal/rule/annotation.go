@@ -31,8 +31,8 @@ func annotate(w *Write, reads Reads, d *draft) error {
 	old := workload.Text(asked.Path...)
 	// Only a new desired value changes the annotation. Operators that watch their workloads would otherwise loop.
 	next := old
-	if !d.entry.Equal(w.Subject().Read(workload)) {
-		next = w.Subject().Text(workload, d.entry, d.edit.Text("metadata", "generateName"))
+	if !d.entry.Equal(w.EntryKey().Read(workload)) {
+		next = w.EntryKey().Text(workload, d.entry, d.edit.Text("metadata", "generateName"))
 	}
 	// A write that needs no change here leaves any annotation alone, unless it replaces the one that was read.
 	d.anyVersion = old == "" || w.Body.CanStrip() || w.Resource.Scale
@@ -57,7 +57,7 @@ func annotate(w *Write, reads Reads, d *draft) error {
 }
 
 func hidesAnnotation(w *Write, workload *rewrite.Object) bool {
-	return w.Route.NamesViewResource(w.Resource.GroupResource()) && w.Subject().HasEntry(workload)
+	return w.Route.NamesViewResource(w.Resource.GroupResource()) && w.EntryKey().HasEntry(workload)
 }
 
 // appliesWithoutAnnotation reports whether the write is an apply that leaves the annotation alone by leaving it
@@ -126,7 +126,7 @@ func asShown(w *Write, reads Reads) (_ *Write, body []byte, err error) {
 	if !w.MayShow() || live == nil || workload == nil || !w.Body.Reads(nil) {
 		return w, nil, nil
 	}
-	shown := append(w.Subject().Hide(live), w.Subject().Read(workload).Show(live, w.CountPath())...)
+	shown := append(w.EntryKey().Hide(live), w.EntryKey().Read(workload).Show(live, w.CountPath())...)
 	assumed := *w
 	assumed.Body, body, err = w.Body.Assuming(shown)
 	if err != nil {

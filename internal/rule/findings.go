@@ -27,8 +27,8 @@ func (p Plan) Findings(w *Write) (findings []finding.Finding) {
 		failure = fmt.Errorf("a write by %s was not fully guarded: %w", Who(w.Caller), p.failure)
 	}
 	return append(findings,
-		ProblemWith(finding.RuleFailed, d.Object, failure),
-		ProblemWith(finding.WriteRefused, d.Object, nil),
+		ProblemOrResolved(finding.RuleFailed, d.Object, failure),
+		ProblemOrResolved(finding.WriteRefused, d.Object, nil),
 		permissionToRead(w, !mayNotRead))
 }
 
@@ -46,13 +46,13 @@ func AutoscalerFindings(w *Write, object finding.Object) []finding.Finding {
 			d.Autoscaler, strings.Join(d.Rivals, ", "))
 	}
 	return []finding.Finding{
-		ProblemWith(finding.BadAnnotation, object, badMode),
-		ProblemWith(finding.SeveralAutoscalers, object, rivalry),
+		ProblemOrResolved(finding.BadAnnotation, object, badMode),
+		ProblemOrResolved(finding.SeveralAutoscalers, object, rivalry),
 	}
 }
 
-// ProblemWith returns a problem with an object, or its resolution if err is nil.
-func ProblemWith(kind finding.ProblemKind, object finding.Object, err error) finding.Finding {
+// ProblemOrResolved returns a problem with an object, or its resolution if err is nil.
+func ProblemOrResolved(kind finding.ProblemKind, object finding.Object, err error) finding.Finding {
 	subject := object.String()
 	if err == nil {
 		return finding.Resolved{Kind: kind, Subject: subject}
@@ -79,8 +79,8 @@ func permissionToRead(w *Write, granted bool) finding.Finding {
 	return finding.Problem{Kind: finding.MissingPermission, Subject: subject, Caller: new(w.Caller), Message: message}
 }
 
-// Refusal returns the problem that the caller gets 503 for a write that the server would accept.
-func (p Plan) Refusal(w *Write, cause error) finding.Finding {
+// RefusalProblem returns the problem that the caller gets 503 for a write that the server would accept.
+func (p Plan) RefusalProblem(w *Write, cause error) finding.Finding {
 	switch {
 	case p.Blocked != nil:
 		cause = fmt.Errorf("a write by %s cannot be guarded, so it gets 503: %w; "+
@@ -93,7 +93,7 @@ func (p Plan) Refusal(w *Write, cause error) finding.Finding {
 		cause = fmt.Errorf("%w, so %s gets 503; look for an admission rule or a schema that forbids the live value, "+
 			"and change it or the autoscaler's bounds", cause, Who(w.Caller))
 	}
-	return ProblemWith(finding.WriteRefused, p.Decision.Object, cause)
+	return ProblemOrResolved(finding.WriteRefused, p.Decision.Object, cause)
 }
 
 // StuckSubject identifies the problem that the caller is stuck on the written object.

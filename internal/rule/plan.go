@@ -14,8 +14,12 @@ import (
 
 // rules run in this order, and each sees the decision as the earlier ones left it.
 //
-// A new rule goes before annotate, which stores what the others have put in the entry. It must record each change
-// with draft.keptFor. Otherwise the change is not reported, and does not count against removing the guard.
+// A new rule goes before annotate, which stores what the others have put in the entry. It has these duties:
+//   - For a change, it makes Decision.Corrected true: by draft.keptFor for a field, or by Decision.Outcome for the
+//     count. Otherwise the change is not reported, and does not count against removing the guard.
+//   - If the write needed no help, it sets Decision.LeftFieldsAlone, which counts for removing the guard.
+//   - If it keeps a field against a stated value, it adds that to KeptPaths.
+//   - If its change could hide a fault for which the server would refuse the write, it sets DryRunFirst.
 var rules = []*rule{
 	{
 		run: keepAutoscaledCount, needs: needsCount, blocksOnError: true, summarySuffices: true,
@@ -222,7 +226,7 @@ func NewPlan(w *Write, reads Reads) Plan {
 	}
 	p.Original = original
 	if w.MayAnnotate() {
-		p.entry = w.Subject().Read(reads[w.Workload()].Object)
+		p.entry = w.EntryKey().Read(reads[w.Workload()].Object)
 		p.ShownBefore, p.ShownAfter = p.entry.Replicas, p.entry.Replicas
 		p.Decision.Viewed = p.Decision.Viewed || p.ShownBefore != 0
 	}

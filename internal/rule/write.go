@@ -44,8 +44,8 @@ type Write struct {
 	CountAtDelete int64
 	// Image is the operator's, if the guard knows it.
 	Image string
-	// Shown says that the guard has seen that the caller is shown its own count of the object.
-	Shown bool
+	// IsShown says that the guard has seen that the caller is shown its own count of the object.
+	IsShown bool
 	// MayStoreShown says that the write may store the count that the caller was shown, since the autoscaler has gone
 	// for good: no stop of the view is waiting or has failed.
 	MayStoreShown bool
@@ -129,9 +129,9 @@ func namesManagers(rules []policy.Keep) bool {
 	})
 }
 
-// Subject names the caller and the object for the annotation.
-func (w *Write) Subject() asked.Subject {
-	return asked.Subject{Caller: w.Caller, Resource: w.Resource.GroupResource(), Namespace: w.Namespace, Name: w.Name}
+// EntryKey names the caller and the object for the annotation.
+func (w *Write) EntryKey() asked.EntryKey {
+	return asked.EntryKey{Caller: w.Caller, Resource: w.Resource.GroupResource(), Namespace: w.Namespace, Name: w.Name}
 }
 
 // MayShow reports whether the caller may be shown its own count of the object, now or after this write.
@@ -140,7 +140,7 @@ func (w *Write) MayShow() bool {
 	if w.ReplicasPath == nil || !w.Enforced() || !w.views() {
 		return false
 	}
-	return w.Claim != nil || w.Shown || w.Route.View == policy.ViewAsked
+	return w.Claim != nil || w.IsShown || w.Route.View == policy.ViewAsked
 }
 
 // WritesBack reports whether a writeBack rule applies to a workload with these owners. The view is then off:
@@ -207,7 +207,7 @@ func (w *Write) Object() finding.Object {
 func (w *Write) newDecision() finding.Decision {
 	d := finding.Decision{
 		Caller: w.Caller, Object: w.Object(), Scale: w.Resource.Scale, Audit: !w.Enforced(), DryRun: w.DryRun,
-		Viewed: w.MayShow() && (w.Shown || w.Route.View == policy.ViewAsked),
+		Viewed: w.MayShow() && (w.IsShown || w.Route.View == policy.ViewAsked),
 	}
 	if w.Body != nil {
 		d.Write = string(w.Body.Kind())

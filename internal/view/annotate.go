@@ -35,12 +35,12 @@ func (v *View) annotate(ctx context.Context, client *kube.Client, w *rule.Write,
 		if err != nil {
 			return false, err
 		}
-		before := w.Subject().Read(workload)
+		before := w.EntryKey().Read(workload)
 		after, reason := update(workload, before)
 		if after.Equal(before) {
 			return false, nil
 		}
-		err = storeAnnotation(ctx, client, w, workload, w.Subject().Text(workload, after, ""))
+		err = storeAnnotation(ctx, client, w, workload, w.EntryKey().Text(workload, after, ""))
 		if err == nil {
 			v.reportChange(w, workload, before.Replicas, after.Replicas, reason)
 		}

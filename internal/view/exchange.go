@@ -35,8 +35,8 @@ type Exchange struct {
 	// EndWatch is set for a watch. It closes the stream cleanly, so the client resumes without a relist.
 	EndWatch func()
 
-	// Prepare sets these for a write. Shown and MayStoreShown are as in rule.Write.
-	Shown, MayStoreShown bool
+	// Prepare sets these for a write. IsShown and MayStoreShown are as in rule.Write.
+	IsShown, MayStoreShown bool
 	// LastRead is a summary of the last version of the object that the caller read, or nil.
 	LastRead *rewrite.Object
 
@@ -47,8 +47,8 @@ type Exchange struct {
 
 	// wantsTable says that the response is for a person, who is to see the live count.
 	wantsTable bool
-	// edited says that the response may hold an object that is shown differently.
-	edited bool
+	// mayEdit says that the response may hold an object that is shown differently.
+	mayEdit bool
 	// pendingEntry is the entry in the annotation that a dry run would have written.
 	pendingEntry *asked.Entry
 	// object caches ResponseObject, and readErr is why that could not be read.
@@ -94,7 +94,7 @@ func (x *Exchange) isEditedUnder(p *policy.Policy) bool {
 }
 
 func (x *Exchange) endWatchIfOutdated(p *policy.Policy) {
-	if x.isEditedUnder(p) != x.edited {
+	if x.isEditedUnder(p) != x.mayEdit {
 		x.EndWatch()
 	}
 }

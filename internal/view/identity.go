@@ -31,7 +31,7 @@ func (v *View) cacheCaller(x *Exchange) {
 	}
 	v.callers.Add(x.Caller, c)
 	// A list succeeds even in a namespace that cannot exist.
-	if x.edited && len(x.Info.Namespace) <= validation.DNS1123LabelMaxLength {
+	if x.mayEdit && len(x.Info.Namespace) <= validation.DNS1123LabelMaxLength {
 		scope := x.key(x.Info.Namespace, "")
 		if !v.scopes.Contains(scope) {
 			v.catchUpLocked(scope)

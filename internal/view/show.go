@@ -65,7 +65,7 @@ func (v *View) showStream(x *Exchange, contentType string, framing framing) {
 
 // edit returns an object as the caller is to see it, or nil if that is as it is. The object may be nil.
 func (v *View) edit(x *Exchange, object *rewrite.Object, deleted bool) (edited []byte) {
-	members, err := v.inspect(x, object, !deleted && !x.isDryRun())
+	members, err := v.editsFor(x, object, !deleted && !x.isDryRun())
 	if err == nil && len(members) > 0 {
 		edited, err = object.With(members)
 	}
@@ -75,9 +75,9 @@ func (v *View) edit(x *Exchange, object *rewrite.Object, deleted bool) (edited [
 	return edited
 }
 
-// inspect returns the fields to change in an object of a response. If that is the stored object, it also caches it
+// editsFor returns the fields to change in an object of a response. If that is the stored object, it also caches it
 // and queues a check of whether its view is to stop. For a Scale, it may have to get the workload.
-func (v *View) inspect(x *Exchange, object *rewrite.Object, isStored bool) (_ []rewrite.Member, err error) {
+func (v *View) editsFor(x *Exchange, object *rewrite.Object, isStored bool) (_ []rewrite.Member, err error) {
 	k := x.key(object.Text("metadata", "namespace"), object.Text("metadata", "name"))
 	// Neither a bookmark nor a Status has a name.
 	if k.name == "" {
@@ -99,8 +99,8 @@ func (v *View) inspect(x *Exchange, object *rewrite.Object, isStored bool) (_ []
 		return nil, nil
 	}
 
-	subject := k.write().Subject()
-	entry := subject.Read(workload)
+	entryKey := k.write().EntryKey()
+	entry := entryKey.Read(workload)
 	if x.pendingEntry != nil {
 		entry = *x.pendingEntry
 	}
@@ -114,7 +114,7 @@ func (v *View) inspect(x *Exchange, object *rewrite.Object, isStored bool) (_ []
 	} else {
 		v.invalidate(k)
 	}
-	return append(subject.Hide(object), entry.Show(object, path)...), err
+	return append(entryKey.Hide(object), entry.Show(object, path)...), err
 }
 
 // parentOfScale reads the metadata of a workload, since its Scale has no annotations. It returns nil where the

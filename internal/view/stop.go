@@ -158,7 +158,7 @@ func (v *View) reportStop(w *rule.Write, err error) {
 		err = fmt.Errorf("%s is still shown its own spec.replicas, since the annotation %s cannot be changed: %w; "+
 			"check that its account may patch or update %s", rule.Who(w.Caller), asked.Key, err, w.Resource.Resource)
 	}
-	v.options.Reporter.Report(rule.ProblemWith(finding.ViewFailed, w.Object(), err))
+	v.options.Reporter.Report(rule.ProblemOrResolved(finding.ViewFailed, w.Object(), err))
 }
 
 func (v *View) requeue(k key, err error) {

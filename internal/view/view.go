@@ -115,8 +115,8 @@ func (v *View) Run(ctx context.Context) {
 func (v *View) Prepare(x *Exchange) {
 	v.followPolicy()
 	x.wantsTable = strings.Contains(x.Request.Header.Get("Accept"), "as=Table")
-	x.edited = x.isEditedUnder(x.Policy)
-	if x.edited {
+	x.mayEdit = x.isEditedUnder(x.Policy)
+	if x.mayEdit {
 		x.askForEditableResponse()
 		v.beforeWrite(x)
 	}
@@ -128,7 +128,7 @@ func (v *View) Prepare(x *Exchange) {
 // Finish edits the response. After a write, it starts the view if that is due, and returns the problems with that
 // write and their resolutions. An error means that the response could not be read, and has been closed.
 func (v *View) Finish(x *Exchange) ([]finding.Finding, error) {
-	if x.edited {
+	if x.mayEdit {
 		x.decompress()
 	}
 	if code := x.Response.StatusCode; code/100 != 2 && code != http.StatusSwitchingProtocols {
@@ -139,7 +139,7 @@ func (v *View) Finish(x *Exchange) ([]finding.Finding, error) {
 	if x.Accepted != nil {
 		v.afterWrite(x)
 	}
-	if x.edited {
+	if x.mayEdit {
 		v.show(x)
 	}
 	if x.readErr != nil {

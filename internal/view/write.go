@@ -34,7 +34,7 @@ func (v *View) beforeWrite(x *Exchange) {
 	if mayBeShown || lacksAutoscaler && w.MayShow() {
 		stopErr = v.stopIfDue(ctx, v.clientOf(x), k)
 	}
-	x.Shown = v.stateOf(k).count != 0
+	x.IsShown = v.stateOf(k).count != 0
 	x.MayStoreShown = lacksAutoscaler && stopErr == nil && v.stopDelay(k, finding.NoAutoscaler) == 0
 }
 
@@ -105,7 +105,7 @@ func (a *Accepted) notAnnotated(starts bool, err error) finding.Finding {
 	if starts {
 		return a.stuck("The guard "+err.Error(), "")
 	}
-	return rule.ProblemWith(finding.RuleFailed, a.Plan.Decision.Object, err)
+	return rule.ProblemOrResolved(finding.RuleFailed, a.Plan.Decision.Object, err)
 }
 
 // refreshResponse gives the caller the version that has the annotation, or its next write would conflict.

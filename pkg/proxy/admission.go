@@ -19,11 +19,11 @@ func (u *upstream) checkAdmission(w *write, plan rule.Plan) Finding {
 	case count == d.Live:
 		// Only a corrected write clears the problem. Admission that sets the operator's count has no effect on others.
 		if d.Outcome == finding.Kept {
-			return rule.ProblemWith(finding.AdmissionChanged, d.Object, nil)
+			return rule.ProblemOrResolved(finding.AdmissionChanged, d.Object, nil)
 		}
 	// Without a precondition, the other count may come from a scale that raced with the write.
 	case plan.Conditional || plan.SetsStart || u.admissionChanges(w, d.Live):
-		return rule.ProblemWith(finding.AdmissionChanged, d.Object, fmt.Errorf(
+		return rule.ProblemOrResolved(finding.AdmissionChanged, d.Object, fmt.Errorf(
 			"a write by %s kept %d replicas, and admission then changed the count to %d; "+
 				"have the mutating webhook or policy that sets it leave autoscaled workloads alone",
 			rule.Who(w.Caller), d.Live, count))

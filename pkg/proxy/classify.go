@@ -47,7 +47,7 @@ func (r *resolver) newWrite(x *exchange) *write {
 		IsCreate:      req.Method == http.MethodPost,
 		IsStatusWrite: x.Info.Subresource == "status",
 		Image:         r.options.OperatorImage(),
-		Shown:         x.Shown,
+		IsShown:       x.IsShown,
 		MayStoreShown: x.MayStoreShown,
 	}}
 }

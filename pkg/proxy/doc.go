@@ -1,9 +1,10 @@
 // Package proxy is a reverse proxy for the Kubernetes API that keeps a caller's writes from undoing
 // what an autoscaler, or another field manager, has set.
 //
-// To follow a request, start at RoundTrip in roundtrip.go, which calls each step in order. The steps are in
-// classify.go, read.go, forward.go and report.go, and exchange.go has the state that they share. This package does
-// the I/O: internal/rule decides what becomes of a write, and internal/view edits the response.
+// To follow a request, start at RoundTrip in roundtrip.go, which calls the steps in order. For a write, guardWrite
+// repeats three of them: read, plan and forward. The steps are in classify.go, read.go, forward.go and report.go,
+// and exchange.go has the state that they share. This package does the I/O: internal/rule decides what becomes of a
+// write, and internal/view edits the response.
 //
 // # Trust
 //

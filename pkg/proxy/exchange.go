@@ -77,8 +77,8 @@ type write struct {
 	// The rest is unset in a detached write.
 	x                         *exchange
 	dryRunPassed, awaitedZero bool
-	// refusal is the problem to report for a write that the proxy has refused.
-	refusal Finding
+	// refusalProblem is the problem to report for a write that the proxy has refused.
+	refusalProblem Finding
 	// releaseLarge is set while the write has room in the budget to read large objects.
 	releaseLarge func()
 }

@@ -115,7 +115,7 @@ func (u *upstream) refuseBlocked(w *write, plan rule.Plan) error {
 	if err := u.dryRunOriginal(w, plan); err != nil {
 		return err
 	}
-	w.refusal = plan.Refusal(&w.Write, plan.Blocked)
+	w.refusalProblem = plan.RefusalProblem(&w.Write, plan.Blocked)
 	return unavailable("the write cannot be guarded: %v", plan.Blocked)
 }
 
@@ -184,7 +184,9 @@ func (u *upstream) streamResponse(x *exchange) *http.Response {
 		resp.ContentLength = max(resp.ContentLength, 0)
 	}
 	if resp.StatusCode != http.StatusSwitchingProtocols {
-		resp.Body = &responseBody{ReadCloser: resp.Body, x: x, window: int64(transport.Window())}
+		resp.Body = &responseBody{
+			ReadCloser: resp.Body, memory: x.memory, control: x.control, window: int64(transport.Window()),
+		}
 	}
 	return resp
 }

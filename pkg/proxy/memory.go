@@ -142,8 +142,10 @@ func (b streamedBody) Read(p []byte) (int, error) {
 // abort it. The time between two reads is the time that the caller took to accept the first.
 type responseBody struct {
 	io.ReadCloser
-	x      *exchange
-	window int64
+	// It does not refer to the exchange, which its timer would keep alive.
+	memory  *allocation
+	control *http.ResponseController
+	window  int64
 
 	mu      sync.Mutex
 	passed  int
@@ -175,9 +177,9 @@ func (b *responseBody) stall() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.writing && b.release == nil {
-		b.release = b.x.memory.charge(b.window + connectionCost/2)
-		b.x.memory.stall(abortGrace, func() {
-			_ = b.x.control.SetWriteDeadline(longAgo)
+		b.release = b.memory.charge(b.window + connectionCost/2)
+		b.memory.stall(abortGrace, func() {
+			_ = b.control.SetWriteDeadline(longAgo)
 			go b.ReadCloser.Close()
 		})
 	}
@@ -191,7 +193,7 @@ func (b *responseBody) resume() {
 		b.timer.Stop()
 	}
 	if b.release != nil {
-		b.x.memory.resume()
+		b.memory.resume()
 		b.release()
 		b.release = nil
 	}

@@ -24,7 +24,7 @@ type publisher struct {
 	upstream *upstream
 }
 
-// publish skips a nil finding.
+// publish reports each finding that is not nil, and schedules a recheck of each Problem with this write's token.
 func (p *publisher) publish(w *write, findings ...Finding) {
 	for _, f := range findings {
 		if f == nil {

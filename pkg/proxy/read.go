@@ -126,6 +126,7 @@ func (w *write) mayReadFromCache() bool {
 // read gets the objects that the rules need, as the caller. If cached is set, the live object may come from
 // what the caller last read, or from the server's watch cache.
 func (u *upstream) read(w *write, needs []rule.Read, cached bool) (rule.Reads, error) {
+	// The view keeps a summary from the caller's own GET or watch, so the usual PUT needs no call.
 	last := w.x.LastRead
 	if cached && last != nil && rule.SummarySuffices(&w.Write) && last.Version() == w.Body.Version() {
 		return rule.Reads{w.Live(): {Object: last}}, nil

@@ -47,7 +47,7 @@ func (r *retries) refuse(w *write, liveVersion string) error {
 	switch {
 	case !last.conflict:
 		// The dry run was answered with 2xx, so the caller is who it claims to be.
-		w.refusal = last.plan.Refusal(&w.Write, last.cause)
+		w.refusalProblem = last.plan.RefusalProblem(&w.Write, last.cause)
 		return unavailable("%v", last.cause)
 	case liveVersion == last.plan.Version:
 		return last.cause // The object has not changed, so the conflict is the caller's own.

@@ -46,7 +46,7 @@ func (g *guardTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		x.Response, err = g.upstream.forward(x, req)
 	}
 	if w != nil {
-		g.publisher.publish(w, w.refusal)
+		g.publisher.publish(w, w.refusalProblem)
 	}
 	if refusal, ok := errors.AsType[*kube.RefusalError](err); ok {
 		x.Response = refusal.Response()
@@ -72,6 +72,8 @@ func (g *guardTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, x.abortErrorOr(err)
 	}
+	// The budget no longer covers the plan, so a slow caller must not hold it.
+	x.Accepted = nil
 	return g.upstream.streamResponse(x), nil
 }
 
@@ -82,7 +84,7 @@ func (g *guardTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 //   - the server refuses the rewritten write, and the object may have changed since the read.
 func (g *guardTransport) guardWrite(w *write) (*http.Response, error) {
 	defer w.releaseReads()
-	if err := g.inspect(w); err != nil {
+	if err := g.resolveAndParse(w); err != nil {
 		return g.failUnlessAudit(w, err)
 	}
 	var retries retries
@@ -124,8 +126,8 @@ func (g *guardTransport) guardWrite(w *write) (*http.Response, error) {
 	}
 }
 
-// inspect finds the autoscaler and, if any rule applies to the write, parses its body.
-func (g *guardTransport) inspect(w *write) error {
+// resolveAndParse finds the autoscaler and, if any rule applies to the write, parses its body.
+func (g *guardTransport) resolveAndParse(w *write) error {
 	ctx := w.x.Request.Context()
 	if err := g.resolver.findAutoscaler(ctx, &w.Write); err != nil || !rule.Applies(&w.Write) {
 		return err

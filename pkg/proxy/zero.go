@@ -104,7 +104,7 @@ func (s *shutdowns) sendZero(ctx context.Context, client *kube.Client, zero *cor
 		d.Outcome, d.KeptFields, d.KeptFor = finding.ToZero, nil, nil
 		s.publisher.publish(w, d, Resolved{Kind: finding.Stuck, Subject: w.StuckSubject()})
 	case !kube.Refused(err, http.StatusNotFound):
-		s.publisher.publish(w, rule.ProblemWith(finding.RuleFailed, d.Object, fmt.Errorf(
+		s.publisher.publish(w, rule.ProblemOrResolved(finding.RuleFailed, d.Object, fmt.Errorf(
 			"%s wrote 0 and then stopped the autoscaler, but the 0 could not be sent: %w; scale it to 0 yourself",
 			rule.Who(w.Caller), err)))
 	}
