@@ -6,8 +6,9 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,30 +89,55 @@ func TestScanGuessesAnOperatorListsCandidatesOrGivesAToolsOwnFix(t *testing.T) {
 	}
 }
 
-func TestScanMakesNoMoreCallsForMoreWorkloads(t *testing.T) {
-	t.Parallel()
+// relayScan returns a function that scans a new namespace with this many workloads, and returns the calls made.
+func relayScan(t *testing.T, workloads int) func() []string {
+	t.Helper()
 	namespace := newNamespace(t)
+	for i := range workloads {
+		applyUnder(t, fmt.Sprint("operator-", i), namespace, fmt.Sprint("web-", i), nil)
+	}
 	upstream, err := url.Parse(shared(t).Config.Host)
 	require.NoError(t, err)
 	transport, err := rest.TransportFor(shared(t).Config)
 	require.NoError(t, err)
-	var calls atomic.Int32
+	var mu sync.Mutex
+	var calls []string
 	relay := httptest.NewServer(&httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(upstream)
 		// Other tests add pages to the cluster's lists, and guards to their own namespaces.
-		if r.SetURL(upstream); r.In.URL.Query().Get("continue") == "" && (!strings.Contains(r.In.URL.Path, "/namespaces/") || strings.Contains(r.In.URL.Path, namespace)) {
-			calls.Add(1)
+		path := strings.ReplaceAll(r.In.URL.Path, namespace, "NS")
+		isElsewhere := strings.Contains(path, "/namespaces/") && !strings.Contains(path, "/namespaces/NS")
+		if r.In.URL.Query().Get("continue") == "" && !isElsewhere {
+			mu.Lock()
+			defer mu.Unlock()
+			calls = append(calls, r.In.Method+" "+path)
 		}
 	}})
-	defer relay.Close()
+	t.Cleanup(relay.Close)
 	kubeconfig := kubeconfigFor(t, &rest.Config{Host: relay.URL}, namespace)
-	callsFor := func(from, to int) int32 {
-		for i := from; i < to; i++ {
-			applyUnder(t, fmt.Sprint("operator-", i), namespace, fmt.Sprint("web-", i), nil)
-		}
-		result := decodeOutput[scan.Result](t, runCommand(t, replicaguardCommand(t, "scan", "-o", "json", "--kubeconfig", kubeconfig)))
-		require.Equal(t, to, result.Count(scan.Suspect))
-		return calls.Swap(0)
+	return func() (made []string) {
+		output := runCommand(t, replicaguardCommand(t, "scan", "-o", "json", "--kubeconfig", kubeconfig))
+		result := decodeOutput[scan.Result](t, output)
+		require.Equal(t, workloads, result.Count(scan.Suspect))
+		mu.Lock()
+		defer mu.Unlock()
+		made, calls = calls, nil
+		slices.Sort(made)
+		return made
 	}
+}
 
-	assert.Equal(t, callsFor(0, 1), callsFor(1, 6))
+func TestScanMakesNoMoreCallsForMoreWorkloads(t *testing.T) {
+	t.Parallel()
+	scanOne, scanSix := relayScan(t, 1), relayScan(t, 6)
+
+	// Other tests add CRDs and guards, which a scan also asks about. So two scans may differ now and then,
+	// while a call for each workload would make them differ every time.
+	one, six := scanOne(), scanSix()
+	for try := 1; try < 10 && !slices.Equal(one, six); try++ {
+		t.Logf("the calls differ:\n%q\n%q", one, six)
+		one, six = scanOne(), scanSix()
+	}
+	assert.NotEmpty(t, one)
+	assert.Equal(t, one, six)
 }
