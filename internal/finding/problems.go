@@ -14,7 +14,7 @@ const (
 	// MaxProblems applies to those that expire and to the others apart,
 	// so that a flood of problems with single workloads cannot evict a broken watch.
 	MaxProblems = 100
-	// MaxText is the longest subject or message that is kept.
+	// MaxText is the length to which the table clips a subject, and the reports clip a message.
 	MaxText = 1000
 
 	logAgainAfter = 5 * time.Minute
@@ -60,6 +60,9 @@ type problemKey struct {
 	subject string
 }
 
+// key relies on Add, which has clipped the subject.
+func (p *OpenProblem) key() problemKey { return problemKey{p.Kind, p.Subject} }
+
 func keyOf(kind ProblemKind, subject string) problemKey {
 	// This runs on most writes, and Clip would copy even a short subject.
 	if len(subject) > MaxText {
@@ -96,7 +99,7 @@ func (ps *Problems) makeRoomLocked(added Problem) {
 	})
 	if len(alike) >= MaxProblems {
 		oldest := slices.MinFunc(alike, func(a, b *OpenProblem) int { return a.Last.Compare(b.Last) })
-		maps.DeleteFunc(ps.open, func(_ problemKey, p *OpenProblem) bool { return p == oldest })
+		delete(ps.open, oldest.key())
 	}
 }
 
@@ -146,13 +149,14 @@ func (ps *Problems) SetRecheck(problem Problem, recheck Recheck) {
 
 // RecheckNext runs the Recheck that is most overdue, if any. If that problem has ended, the reporter is told.
 func (ps *Problems) RecheckNext(ctx context.Context, reporter Reporter) {
-	key, checked := ps.nextDue()
+	checked := ps.nextDue()
 	if checked.recheck == nil || !checked.recheck(ctx) {
 		return
 	}
 	// A problem that has been seen again during the recheck stays.
 	ps.mu.Lock()
-	ended := ps.open[key] != nil && ps.open[key].Last.Equal(checked.Last)
+	current := ps.open[checked.key()]
+	ended := current != nil && current.Last.Equal(checked.Last)
 	ps.mu.Unlock()
 	if ended {
 		reporter.Report(checked.resolution)
@@ -160,20 +164,20 @@ func (ps *Problems) RecheckNext(ctx context.Context, reporter Reporter) {
 }
 
 // nextDue returns a copy of the problem whose recheck is most overdue, and schedules the one after.
-func (ps *Problems) nextDue() (key problemKey, copied OpenProblem) {
+func (ps *Problems) nextDue() OpenProblem {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.expireLocked()
 	now := ps.now()
 	var next *OpenProblem
-	for k, p := range ps.open {
+	for _, p := range ps.open {
 		if p.recheck != nil && p.recheckDue.Before(now) && (next == nil || p.recheckDue.Before(next.recheckDue)) {
-			key, next = k, p
+			next = p
 		}
 	}
 	if next == nil {
-		return key, copied
+		return OpenProblem{}
 	}
 	next.recheckDue = now.Add(min(max(now.Sub(next.Last)/4, soonestRecheck), latestRecheck))
-	return key, *next
+	return *next
 }
