@@ -29,6 +29,10 @@ func (o Overrides) Names(flag string) bool { return slices.Contains(o.Named, fla
 // NamesGateway reports whether the flags ask for a gateway.
 func (o Overrides) NamesGateway() bool { return o.UsesGateway() || o.GatewayCA != nil }
 
+// HasFile reports whether a policy or a gateway's CA was given. Only that replaces the ConfigMap of an earlier run,
+// since someone may have edited it.
+func (o Overrides) HasFile() bool { return o.Policy != nil || o.GatewayCA != nil }
+
 // Preview returns the settings that the flags make of the Current ones, apart from the name of a new ConfigMap.
 func (o Overrides) Preview() Settings { return o.applyTo(*cmp.Or(o.Current, &Settings{}), "new") }
 

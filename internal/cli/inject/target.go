@@ -87,18 +87,14 @@ func (t *target) reverse() error {
 	return t.Strip(current)
 }
 
-// hasNewFile reports whether the ConfigMap that an earlier run made is to be replaced. Someone may have edited it,
-// so only a new file does that.
-func (t *target) hasNewFile() bool { return t.options.Policy != nil || t.options.GatewayCA != nil }
-
 // isKept reports whether an object is the ConfigMap that the pod goes on mounting as it is.
 func (t *target) isKept(object *manifest.Object) bool {
 	isMounted := object.Kind == "ConfigMap" && object.Metadata.Name == t.settings.ConfigMap()
-	return isMounted && t.Owns(object) && !t.hasNewFile()
+	return isMounted && t.Owns(object) && !t.options.HasFile()
 }
 
 func (t *target) printObjects() ([]byte, error) {
-	if t.MountsOwnConfigMap(t.settings) && !t.hasNewFile() {
+	if t.MountsOwnConfigMap(t.settings) && !t.options.HasFile() {
 		name := t.settings.ConfigMap()
 		if i := slices.IndexFunc(t.input, t.isKept); i < 0 {
 			t.Note("the ConfigMap %s is not printed, since the input lacks it; keep the one that you have", name)

@@ -150,7 +150,7 @@ func (r *Runner) planWrite(ctx context.Context, p *plan, wanted *guard.Object) e
 // planKept finds the ConfigMap that stays mounted, where no new file replaces it.
 func (r *Runner) planKept(ctx context.Context, p *plan) error {
 	name := p.settings.ConfigMap()
-	if name == "" || p.Overrides.Policy != nil || p.Overrides.GatewayCA != nil {
+	if name == "" || p.Overrides.HasFile() {
 		return nil
 	}
 	kept, err := r.fetch(ctx, guard.ConfigMaps.In(p.live.Namespace).Named(name))
